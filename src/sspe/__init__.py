@@ -1,0 +1,42 @@
+"""Keep improving one agent skill over a changing stream of tasks, without forgetting.
+
+The names in `__all__` are the public interface. Everything else may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sspe.errors import BudgetReached, InputError, SspeError, Unavailable
+
+if TYPE_CHECKING:
+    from sspe.api import compact, estimate, evaluate, evolve
+    from sspe.core.data import Score
+    from sspe.events import Notice, Phase, Spent, StepFinished
+
+__version__ = "0.1.0"
+__all__ = [
+    "BudgetReached",
+    "InputError",
+    "Notice",
+    "Phase",
+    "Score",
+    "Spent",
+    "SspeError",
+    "StepFinished",
+    "Unavailable",
+    "compact",
+    "estimate",
+    "evaluate",
+    "evolve",
+]
+
+# Loaded on first use, so that `sspe --help` starts fast.
+_HOMES = ("sspe.events", "sspe.core.data", "sspe.api")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES:
+            if hasattr(module := importlib.import_module(home), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'sspe' has no attribute {name!r}")

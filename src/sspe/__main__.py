@@ -1,0 +1,3 @@
+from sspe.cli import main
+
+main()

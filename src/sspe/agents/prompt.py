@@ -1,0 +1,77 @@
+"""The default agent: one model call with the skill."""
+
+import base64
+import mimetypes
+from pathlib import Path
+
+from sspe.core.data import Execution, Image, Message, TaskFile, as_text, digest
+from sspe.core.skill import Skill
+from sspe.errors import InputError
+from sspe.models.patient import Patient
+from sspe.protocols import Assignment, Request
+from sspe.settings import Settings
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def instructions(skill: Skill) -> str:
+    """The skill as one text, for a model that cannot open its reference files."""
+    references = (f"# {path}\n{text.strip()}" for path, text in skill.references.items())
+    return "\n\n".join([skill.body.strip(), *references]).strip()
+
+
+def attach(message: Message, files: tuple[TaskFile, ...]) -> Message:
+    """Add a task's images and text files to a message."""
+    text, images = message.content, list(message.images)
+    for file in files:
+        try:
+            content = Path(file.path).read_bytes()
+            if (media_type := mimetypes.guess_type(file.name)[0]) in IMAGE_TYPES:
+                images.append(
+                    Image(media_type=media_type, base64=base64.b64encode(content).decode())
+                )
+            else:
+                text += f"\n\nFile {file.name}:\n{content.decode('utf-8-sig')}"
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"Cannot give {file.path} to a model ({error}). One model call takes images and "
+                "UTF-8 text; other files need your own --agent."
+            ) from error
+    return message.model_copy(update={"content": text, "images": tuple(images)})
+
+
+class PromptAgent:
+    """The skill always comes first, where providers can cache it."""
+
+    def __init__(
+        self, model: Patient, settings: Settings, *, inline: bool, max_tokens: int | None
+    ) -> None:
+        self.model = model
+        self.inline = inline  # small models follow a skill better in the user's message
+        self.max_tokens = max_tokens
+        self.fingerprint = digest(
+            "prompt",
+            model.fingerprint,
+            settings.reasoning_effort,
+            max_tokens,
+            settings.agent_version,
+        )
+
+    async def run(self, assignment: Assignment) -> Execution:
+        request = Request(messages=self._messages(assignment), max_tokens=self.max_tokens)
+        reply = await self.model.complete(request)
+        return Execution(output=reply.text, usage=reply.usage, failure=reply.fault)
+
+    def _messages(self, assignment: Assignment) -> tuple[Message, ...]:
+        given, skill = assignment.input, instructions(assignment.skill)
+        *earlier, last = [Message(role="user", content=given)] if isinstance(given, str) else given
+        facts = "".join(
+            f"\n{name}: {as_text(value)}" for name, value in assignment.metadata.items()
+        )
+        last = attach(last.model_copy(update={"content": last.content + facts}), assignment.files)
+        if self.inline and not earlier:
+            framed = f"{skill}\n\nTask: {last.content}\nReply:".lstrip()
+            return (last.model_copy(update={"content": framed}),)
+        if earlier and earlier[0].role == "system":
+            skill = f"{skill}\n\n{earlier.pop(0).content}".strip()
+        return *([Message(role="system", content=skill)] if skill else []), *earlier, last

@@ -1,0 +1,118 @@
+"""Everything that reaches the terminal. Results go to standard output, progress to standard error."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sspe.errors import redact, secrets
+from sspe.events import Event, Notice, Phase, Spent, StepFinished
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+QUIET_SECONDS = 30  # between progress lines, when the output is not a terminal
+
+
+def printable(text: str) -> str:
+    """Tasks and replies are data: their escapes are shown, not obeyed."""
+    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def dollars(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.01 else 2}f}"
+
+
+def spend_line(spent: Any) -> str:
+    return (
+        f"{spent.rollouts:,} executions, {spent.model_calls:,} model calls, "
+        f"{spent.tokens:,} tokens, {dollars(spent.cost)}"
+    )
+
+
+class Terminal:
+    """Also an event listener."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        self.as_json = as_json
+        self._stdout = sys.stdout
+        self._out = Console(file=sys.stdout, width=None if sys.stdout.isatty() else 200)
+        self._err = Console(file=sys.stderr)
+        self._status = self._err.status("") if self._err.is_terminal else None
+        self._secrets = secrets()
+        self._phase = self._spent = ""
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pause()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice(text):
+                self.note(text, "yellow")
+            case StepFinished():
+                self.note(event.text, "green" if event.committed else "")
+            case Phase(text):
+                self._phase = text
+                if text.startswith("Downloading"):
+                    self._pause()  # the download draws its own bar
+                    self.note(text)
+                elif self._status or not text.startswith(("Batch", "Checking")):
+                    self._progress(now=True)
+            case Spent():
+                self._spent = spend_line(event)
+                self._progress(now=False)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        """A line of the result, for people. With --json it is left out."""
+        if not self.as_json:
+            self._pause()
+            self._out.print(self._text(text, style), soft_wrap=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        if not self.as_json:
+            self._pause()
+            table = Table(box=None, pad_edge=False)
+            for name in header:
+                table.add_column(self._text(name), overflow="fold")
+            for row in rows:
+                table.add_row(*(self._text(str(cell)) for cell in row))
+            self._out.print(table)
+
+    def data(self, value: Any) -> None:
+        """The result, for programs: one line of JSON, with --json only."""
+        if self.as_json:
+            self._pause()
+            plain = value.model_dump(mode="json") if hasattr(value, "model_dump") else value
+            print(redact(json.dumps(plain), self._secrets), file=self._stdout, flush=True)
+
+    def note(self, text: str, style: str = "") -> None:
+        self._last_line = time.monotonic()
+        self._err.print(self._text(text, style), soft_wrap=True)
+
+    def fail(self, message: str, status: int, so_far: dict[str, Any] | None = None) -> int:
+        self.note(message, "red")
+        self.data({**(so_far or {}), "error": message, "exit_status": status})
+        return status
+
+    def _progress(self, *, now: bool) -> None:
+        line = " | ".join(filter(None, (self._phase, self._spent)))
+        if self._status:
+            self._status.update(self._text(line))
+            self._status.start()
+        elif now or time.monotonic() - self._last_line > QUIET_SECONDS:
+            self.note(line, "dim")
+
+    def _pause(self) -> None:
+        if self._status:
+            self._status.stop()
+
+    def _text(self, text: str, style: str = "") -> Text:
+        return Text(printable(redact(text, self._secrets)), style=style)

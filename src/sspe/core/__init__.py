@@ -1,0 +1,1 @@
+"""Data and the rules that decide. Nothing here reaches a model, a disk or a clock."""

@@ -1,0 +1,68 @@
+"""A run's tasks with their roles, and the banks that follow from them."""
+
+from collections import Counter, defaultdict
+
+from sspe.core.data import Bank, Record, Role, Task
+
+
+class Placement(Record):
+    """A task with the role that it got on first sight. A correction is a later placement."""
+
+    task: Task
+    role: Role
+    pool: str = ""  # the group whose boundary it follows; small groups share one
+    retired: bool = False
+
+
+class Catalog:
+    def __init__(self, *, discover: bool = False, in_sample: bool = False) -> None:
+        self.discover = discover  # bank tasks are a reserve that the memory operator files
+        self.in_sample = in_sample  # every task is both streamed and audited
+        self.placements: dict[str, Placement] = {}
+        self.role_of_likeness: dict[str, Role] = {}
+        self.pool_of_group: dict[str | None, str] = {}
+        self.counts: dict[str, Counter[Role]] = defaultdict(Counter)
+        self.handles: dict[str, str] = {}  # pool -> opaque handle
+        self.streamed: list[str] = []  # identities, in the order that they came
+        self.bank_order: dict[str, int] = {}  # identity -> place among all bank tasks
+        self._banked: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, placement: Placement) -> None:
+        task, pool = placement.task, placement.pool
+        earlier = self.placements.get(task.identity)
+        self.placements[task.identity] = placement
+        was_active = earlier is not None and not earlier.retired
+        self.counts[pool][placement.role] += (not placement.retired) - was_active
+        if earlier is None:
+            self.role_of_likeness.setdefault(task.likeness, placement.role)
+            self.pool_of_group.setdefault(task.group, pool)
+            handle = self.handles.setdefault(pool, f"C{len(self.handles) + 1}")
+            if placement.role == "stream":
+                self.streamed.append(task.identity)
+            if placement.role == "bank" or self.in_sample:
+                self._banked[handle].append(task.identity)
+                self.bank_order[task.identity] = len(self.bank_order)
+
+    def task(self, identity: str) -> Task:
+        return self.placements[identity].task
+
+    def active(self, identities: list[str] | tuple[str, ...]) -> list[Task]:
+        placements = (self.placements[identity] for identity in identities)
+        return [placement.task for placement in placements if not placement.retired]
+
+    def with_role(self, role: Role) -> list[Task]:
+        return [p.task for p in self.placements.values() if p.role == role and not p.retired]
+
+    def handle_of(self, task: Task) -> str:
+        """The anonymous boundary that a task falls in."""
+        return self.handles[self.placements[task.identity].pool]
+
+    def bank(self, handle: str) -> Bank:
+        return Bank(handle, tuple(self.active(self._banked.get(handle, []))))
+
+    def banks(self) -> list[Bank]:
+        return [bank for handle in self.handles.values() if (bank := self.bank(handle)).tasks]
+
+    def reserve(self) -> list[Task]:
+        """Every bank task, whatever its capability."""
+        return [task for bank in self.banks() for task in bank.tasks]

@@ -1,0 +1,253 @@
+"""Tasks, and what comes of running one."""
+
+import hashlib
+import json
+import random
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+Role = Literal["stream", "bank", "held_out"]
+
+
+def digest(*parts: object) -> str:
+    """A stable key for JSON-like content."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def seeded(*parts: object) -> random.Random:
+    """Randomness that depends on its purpose alone, never on what ran before."""
+    return random.Random(digest(*parts))
+
+
+def as_text(value: JsonValue) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Usage(Record):
+    input_tokens: int = Field(0, ge=0)
+    output_tokens: int = Field(0, ge=0)
+    cost: float | None = Field(0.0, ge=0)  # US dollars; None when unknown
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+FREE = Usage.model_construct()
+UNPRICED = Usage.model_construct(cost=None)
+
+
+class ToolCall(Record):
+    id: str = ""
+    name: str
+    arguments: str = "{}"  # JSON as the model wrote it, valid or not
+
+
+class Image(Record):
+    media_type: str
+    base64: str
+
+    @classmethod
+    def from_url(cls, url: str) -> "Image":
+        head, mark, data = url.partition(";base64,")
+        if not mark:
+            raise ValueError("an image must be a base64 data URL, or be listed under `files`")
+        return cls(media_type=head.removeprefix("data:"), base64=data)
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    images: tuple[Image, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""
+
+    @classmethod
+    def from_chat(cls, message: Any) -> "Message":
+        """Read a message in the Chat Completions format. Raises ValueError for anything else."""
+        try:
+            content = message.get("content") or ""
+            parts = content if isinstance(content, list) else [{"text": as_text(content)}]
+            urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
+            calls = [(c.get("id"), c.get("function", c)) for c in message.get("tool_calls") or ()]
+            return cls(
+                role={"developer": "system", "function": "tool"}.get(
+                    message["role"], message["role"]
+                ),
+                content="\n".join(part["text"] for part in parts if "text" in part),
+                images=tuple(map(Image.from_url, urls)),
+                tool_calls=tuple(
+                    ToolCall(
+                        id=key or "", name=c["name"], arguments=as_text(c.get("arguments", {}))
+                    )
+                    for key, c in calls
+                ),
+                tool_call_id=message.get("tool_call_id") or "",
+            )
+        except (KeyError, TypeError, AttributeError, ValidationError) as error:
+            raise ValueError(
+                "a chat message needs a role (system, user, assistant or tool) and content"
+            ) from error
+
+    def as_chat(self) -> dict[str, Any]:
+        wire: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.images:
+            urls = (f"data:{image.media_type};base64,{image.base64}" for image in self.images)
+            pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            wire["content"] = [{"type": "text", "text": self.content}, *pictures]
+        if self.tool_calls:
+            wire["tool_calls"] = [
+                {
+                    "id": c.id,
+                    "type": "function",
+                    "function": {"name": c.name, "arguments": c.arguments},
+                }
+                for c in self.tool_calls
+            ]
+        if self.tool_call_id:
+            wire["tool_call_id"] = self.tool_call_id
+        return wire
+
+    def __str__(self) -> str:
+        calls = (f"calls {call.name}({call.arguments})" for call in self.tool_calls)
+        return f"{self.role}: " + "\n".join(filter(None, (self.content, *calls)))
+
+
+class Execution(Record):
+    """What an agent did on one task, before any scoring."""
+
+    output: str = ""
+    trace: tuple[Message, ...] = ()  # what followed the task's input
+    files: dict[str, str] = Field(default_factory=dict)  # produced files: name -> base64
+    usage: Usage = FREE
+    failure: str = ""  # a crash, or a limit on time, turns or context: fails without a scorer
+    crashed: bool = False
+
+
+class Score(Record):
+    """A scorer's verdict. `hard` decides; `soft`, from 0 to 1, only breaks ties."""
+
+    hard: bool
+    soft: float = Field(default_factory=lambda given: float(given.get("hard", 0)), ge=0, le=1)
+    feedback: str = ""
+
+
+class Recorded(Record):
+    """A run that happened elsewhere: a line of a log, or a task reported by an application."""
+
+    execution: Execution
+    score: Score | None = None  # None: still to be scored against the expected answer
+    skill: str | None = None  # digest of the skill that produced it, if known
+
+
+class TaskFile(Record):
+    name: str  # relative path in the agent's folder
+    path: str
+    digest: str
+
+
+class Task(Record):
+    """One task. Scorers get all of it; an agent gets the input, the files and shared metadata."""
+
+    input: str | tuple[Message, ...]
+    expected: JsonValue = None
+    expectations: tuple[str, ...] = ()  # prose for a judge
+    id: str = ""
+    group: str | None = None
+    split: Role | None = None
+    scorer: tuple[str, ...] = ()
+    agent: str | None = None
+    files: tuple[TaskFile, ...] = ()
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    shared: tuple[str, ...] = ()  # names of the metadata that the agent may see
+    recorded: Recorded | None = None
+    source: str = ""  # the file that it came from
+    line: int = 0
+
+    @property
+    def text(self) -> str:
+        return self.input if isinstance(self.input, str) else "\n".join(map(str, self.input))
+
+    @property
+    def answers(self) -> list[str]:
+        """Every accepted answer, as text."""
+        if self.expected is None:
+            return []
+        listed = self.expected if isinstance(self.expected, list) else [self.expected]
+        return [as_text(answer) for answer in listed]
+
+    @property
+    def shared_metadata(self) -> dict[str, Any]:
+        return {name: self.metadata[name] for name in self.shared if name in self.metadata}
+
+    @property
+    def where(self) -> str:
+        return f"{self.source}, line {self.line}" if self.source else f"task {self.line}"
+
+    @property
+    def label(self) -> str:
+        """How people refer to the task. Never part of a prompt."""
+        return self.id or self.identity[:8]
+
+    @cached_property
+    def identity(self) -> str:
+        """Everything that the agent receives. A corrected answer leaves it as it was."""
+        files = [(file.name, file.digest) for file in self.files]
+        return digest(self.text, self._images(), files, self.shared_metadata, self.agent)
+
+    @cached_property
+    def version(self) -> str:
+        """The identity, and everything that a scorer could use."""
+        return digest(self.identity, self.expected, self.expectations, self.scorer, self.metadata)
+
+    @property
+    def likeness(self) -> str:
+        """Equal for tasks that differ only in case or spacing. Those share a role."""
+        files = sorted(file.digest for file in self.files)
+        return digest(self.text.casefold().split(), self._images(), files, self.shared_metadata)
+
+    def _images(self) -> list[str]:
+        messages = () if isinstance(self.input, str) else self.input
+        return [image.base64 for message in messages for image in message.images]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    execution: Execution
+    score: Score
+    ref: str  # its key in the journal
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """A stream task with its scored run."""
+
+    task: Task
+    outcome: Outcome
+    skill: str | None  # digest of the skill that produced it: perhaps older, or unknown
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.score.hard
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Tasks that stand for one capability in audits."""
+
+    handle: str
+    tasks: tuple[Task, ...]
+
+    @property
+    def version(self) -> str:
+        return digest([task.version for task in self.tasks])[:12]

@@ -1,0 +1,67 @@
+"""Errors that users see. Each carries the command's exit status."""
+
+import importlib
+import os
+import re
+from types import ModuleType
+from typing import Any
+
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+
+
+class SspeError(Exception):
+    exit_status = 2
+    so_far: dict[str, Any] | None = None  # a stopped run's result up to that point
+
+    def __str__(self) -> str:
+        return redact(super().__str__(), secrets())
+
+
+class InputError(SspeError):
+    """Bad input or usage."""
+
+
+class Unavailable(SspeError):
+    """A model, agent or scorer cannot work right now. Never a score: the run resumes later."""
+
+    exit_status = 3
+
+
+class Transient(Unavailable):
+    """An outage that another attempt may get past."""
+
+    def __init__(
+        self, message: str, retry_after: float | None = None, *, rate_limited: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.rate_limited = rate_limited
+
+
+class BudgetReached(SspeError):
+    """A cap on executions, tokens or cost stopped the run."""
+
+    exit_status = 4
+
+
+def secrets() -> list[str]:
+    """Values in the environment that must not be stored or shown."""
+    # A short value is a stand-in such as "ollama", and would match ordinary text.
+    return [value for name, value in os.environ.items() if SECRET_NAME.search(name) and value[11:]]
+
+
+def redact(text: str, hidden: list[str]) -> str:
+    for secret in hidden:
+        text = text.replace(secret, "[redacted]")
+    return text
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that needs an extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the '{extra}' extra ({error}). "
+            f'In a checkout of sspe, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,100 @@
+"""A guided skill: the user's own text, then sections of examples. Read back from the text itself."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from sspe.core.checks import KEEP
+from sspe.core.skill import Skill
+
+ARROW = " -> "  # in a Task/Reply form, small models go on to invent the next task
+LABELS = "Classify such a task by its topic. Reply with the label that fits best: "
+IMITATE = "Answer such a task in the same way as these."
+SECTION = re.compile(
+    rf"\n*^## (.+)\n(?:{re.escape(LABELS)}(.+)\.|{re.escape(IMITATE)})$(?:\nExamples:((?:\n.+{ARROW}.+)+))?",
+    re.MULTILINE,
+)
+LEAD_IN = re.compile(r"\[([^\W\d][\w /&-]{1,38})\]|([^\W\d][\w /&-]{1,38}):\s")
+
+
+class Example(NamedTuple):
+    input: str
+    answer: str
+
+    def __str__(self) -> str:
+        return f"{self.input}{ARROW}{self.answer}"
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    labels: tuple[str, ...] = ()  # the closed set of answers, if there is one
+    examples: tuple[Example, ...] = ()
+
+    def __str__(self) -> str:
+        rule = f"{LABELS}{', '.join(self.labels)}." if self.labels else IMITATE
+        examples = ["Examples:", *map(str, self.examples)] if self.examples else []
+        return "\n".join([f"## {self.heading}", rule, *examples])
+
+    def thinned(self) -> "Section":
+        """Half of the examples of each answer, rounded up; of all, where answers do not recur."""
+        kinds = [example.answer if self.labels else "" for example in self.examples]
+        room = {kind: (count + 1) // 2 for kind, count in Counter(kinds).items()}
+        kept = [
+            e for i, e in enumerate(self.examples) if kinds[:i].count(kinds[i]) < room[kinds[i]]
+        ]
+        return replace(self, examples=tuple(kept))
+
+
+@dataclass(frozen=True)
+class Layout:
+    base: Skill
+    own: str
+    sections: tuple[Section, ...]
+
+    @classmethod
+    def of(cls, skill: Skill) -> "Layout":
+        protected = [match.span() for match in KEEP.finditer(skill.body)]
+        sections = []
+
+        def lift(match: re.Match[str]) -> str:
+            if any(start <= match.start(1) < end for start, end in protected):
+                return match[0]
+            lines = (match[3] or "").split("\n")[1:]
+            examples = tuple(Example(*line.rsplit(ARROW, 1)) for line in lines)
+            sections.append(
+                Section(match[1], tuple(match[2].split(", ")) if match[2] else (), examples)
+            )
+            return ""
+
+        own = SECTION.sub(lift, skill.body)
+        return cls(skill, own, tuple(sections))
+
+    @property
+    def skill(self) -> Skill:
+        parts = [self.own.strip("\n"), *(str(s) for s in self.sections if s.labels or s.examples)]
+        return self.base.revised("\n\n".join(filter(None, parts)))
+
+    def section(self, heading: str) -> Section:
+        return next((s for s in self.sections if s.heading == heading), Section(heading))
+
+    def put(self, *sections: Section) -> "Layout":
+        """Each replaces the section with its heading, or else stands last."""
+        by_heading = {section.heading: section for section in (*self.sections, *sections)}
+        return replace(self, sections=tuple(by_heading.values()))
+
+    def with_last(self, headings: set[str]) -> "Layout":
+        return replace(
+            self, sections=tuple(sorted(self.sections, key=lambda s: s.heading in headings))
+        )
+
+
+def one_line(text: str, length: int) -> str:
+    return " ".join(text.split())[:length].strip()
+
+
+def lead_in(text: str) -> str:
+    """A template's opening, as in "Bug report: ..." or "[billing] ...", if the text has one."""
+    match = LEAD_IN.match(text)
+    return (match[1] or match[2]).strip() if match else ""

@@ -1,0 +1,294 @@
+"""Algorithm 1's operators for a model that can choose but cannot write."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sspe.core import checks
+from sspe.core.data import Episode, Task
+from sspe.core.history import Capsule, Risk
+from sspe.limits import together
+from sspe.methods.evidence import audit_cases
+from sspe.methods.guided import sorting
+from sspe.methods.guided.choices import choose, name
+from sspe.methods.guided.layout import Example, Layout, Section, lead_in, one_line
+from sspe.methods.projection import Draft, Tried
+from sspe.methods.state import Lesson, State
+from sspe.methods.step import Step
+from sspe.methods.writer import Diagnoses, Filed, Filing, own_capsules, own_diagnosis, refusals
+
+INPUT_LENGTH, ANSWER_LENGTH, LABEL_LENGTH = 400, 300, 40
+LESSONS_EACH, CAPABILITIES_WITH_LESSONS = 24, 8
+FIRST_EXAMPLES, MOST_EXAMPLES = 2, 5  # for each label
+MOST_UNLABELLED = 8  # examples in a section whose answers do not recur
+RECURRING = 0.75  # answers are labels when at most this share of them are distinct
+BROKEN_SHOWN = 3
+
+
+class GuidedWriter:
+    def __init__(self, step: Step, state: State) -> None:
+        self.step = step
+        self.state = state
+        self.parent = Layout.of(step.skill)
+        self.lessons: dict[str, list[Lesson]] = {}  # by heading, as offered to the proposal
+
+    async def diagnose(self) -> Diagnoses:
+        return {e.task.identity: own_diagnosis(e) for e in self.step.episodes if not e.passed}
+
+    async def advance_momentum(self, diagnoses: Diagnoses, filed: Filed) -> None:
+        lessons = self.state.lessons
+        for episode in self.step.episodes:
+            task, handle = episode.task, filed.get(episode.task.identity)
+            answer = (
+                task.answers[0]
+                if task.answers
+                else episode.outcome.execution.output * episode.passed
+            )
+            if handle and 0 < len(answer.strip()) <= ANSWER_LENGTH:
+                text, answer = one_line(task.text, INPUT_LENGTH), one_line(answer, ANSWER_LENGTH)
+                earlier = [lesson for lesson in lessons.pop(handle, []) if lesson.input != text]
+                lessons[handle] = [
+                    *earlier,
+                    Lesson(input=text, answer=answer, passed=episode.passed),
+                ][-LESSONS_EACH:]
+        self.state.lessons = dict(list(lessons.items())[-CAPABILITIES_WITH_LESSONS:])
+
+    async def sort(
+        self, tasks: Sequence[Task], known: Sequence[Capsule], *, may_open: bool
+    ) -> Filing:
+        return await sorting.sort(self.step.calls, tasks, known, may_open=may_open)
+
+    async def remember(
+        self, capsule: Capsule, episodes: Sequence[Episode], diagnoses: Diagnoses
+    ) -> tuple[Capsule, Capsule]:
+        return own_capsules(capsule, episodes)
+
+    async def propose(self, diagnoses: Diagnoses, current: Sequence[str]) -> Draft:
+        if not any(map(self.state.lessons.get, current)):
+            return Draft(
+                None,
+                "the guided writer teaches by short expected answers, and these tasks have none",
+            )
+        for handle in filter(self.state.lessons.get, current):
+            self.lessons.setdefault(await self._heading(handle), []).extend(
+                self.state.lessons[handle]
+            )
+        sections = await together(*(self._taught(heading) for heading in self.lessons))
+        layout = self.parent.put(*sections)
+        old = {example for section in self.parent.sections for example in section.examples}
+        added = {
+            s.heading: len(set(s.examples) - old)
+            for s in sections
+            if s != self.parent.section(s.heading)
+        }
+        summary = ", ".join(
+            f"{count} more examples under '{heading}'" for heading, count in added.items()
+        )
+        return (
+            self._draft(layout, summary)
+            if added
+            else Draft(None, "no failure is left to teach from")
+        )
+
+    async def review(self, draft: Draft, capsules: Sequence[Capsule]) -> list[Risk]:
+        if len(capsules) < 2:
+            return []  # one bank is audited whatever its risk
+        numbers = list(range(1, len(capsules) + 1))
+        pick = await choose(
+            self.step.calls, "risk", [numbers], change=draft.summary, capsules=capsules
+        )
+        return [
+            Risk(capability=capsule.capability, level="high" if number == pick[0] else "low")
+            for number, capsule in enumerate(capsules, 1)
+            if pick
+        ]
+
+    async def project(
+        self,
+        tried: Tried,
+        *,
+        goal: str,
+        forecast: str,
+        risks: Sequence[Risk],
+        capsules: Sequence[Capsule],
+    ) -> Draft:
+        candidate, attempt = tried[-1]
+        broken = [case for case in audit_cases(self.step, attempt) if case.result == "broke"]
+        seen = {skill.digest for skill, _ in tried} | {self.step.skill.digest}
+        drafts: list[Draft] = []
+        for summary, layout in self._repairs(
+            Layout.of(candidate), [case.input for case in broken], goal
+        ):
+            draft = self._draft(layout, summary)
+            if draft.skill and draft.skill.digest not in seen:
+                seen.add(draft.skill.digest)
+                drafts.append(draft)
+        if goal == "shorter":
+            drafts = [d for d in drafts if d.skill and d.skill.tokens < self.step.skill.tokens]
+        if len(drafts) <= 1 or not broken:
+            return (
+                drafts[0] if drafts else Draft(None, "the guided writer has no repair left to try")
+            )
+        numbers = list(range(1, len(drafts) + 1))
+        values = {
+            "change": attempt.summary,
+            "broken": broken[:BROKEN_SHOWN],
+            "repairs": [d.summary for d in drafts],
+        }
+        pick = await choose(self.step.calls, "repair", [numbers], **values)
+        return drafts[pick[0] - 1] if pick else Draft(None, "the writer chose no repair")
+
+    async def shorten(self) -> Draft:
+        thinner = self.parent.put(
+            *(self._sparing_policy(s, s.thinned()) for s in self.parent.sections)
+        )
+        if thinner == self.parent:
+            return Draft(
+                None, "the guided writer has no spare example to drop; try --writer rewrite"
+            )
+        return self._draft(thinner, "half of the examples")
+
+    async def _heading(self, handle: str) -> str:
+        if handle not in self.state.headings:
+            inputs = [lesson.input for lesson in self.state.lessons[handle]]
+            leads = set(map(lead_in, inputs))
+            scope = (
+                [*leads]
+                if len(leads) == 1 and all(leads)
+                else await name(self.step.calls, "scope", 1, texts=inputs[:6])
+            )
+            heading = scope[0] if scope else "Tasks like these"
+            taken = sum(h.split(" (kind ")[0] == heading for h in self.state.headings.values())
+            self.state.headings[handle] = f"{heading} (kind {taken + 1})" if taken else heading
+        return self.state.headings[handle]
+
+    def _labels(self, section: Section) -> tuple[str, ...]:
+        """The closed set of answers, where they are short and recur."""
+        lessons = self.lessons[section.heading]
+        answers = list({**dict(section.examples), **{x.input: x.answer for x in lessons}}.values())
+        distinct = tuple(dict.fromkeys([*section.labels, *answers]))
+        short = all(len(answer) <= LABEL_LENGTH and ", " not in answer for answer in distinct)
+        return (
+            distinct
+            if short and (section.labels or len(distinct) <= RECURRING * len(answers))
+            else ()
+        )
+
+    def _unused(self, section: Section, *, passed: bool) -> list[Example]:
+        """Examples from the lessons that the section lacks, the latest first."""
+        lessons = reversed(self.lessons.get(section.heading, []))
+        examples = (Example(x.input, x.answer) for x in lessons if x.passed == passed)
+        return [example for example in examples if example not in section.examples]
+
+    async def _taught(self, heading: str) -> Section:
+        """The section with new examples. Offers are by answer, or the model picks near-duplicates."""
+        section = self.parent.section(heading)
+        if not (failed := self._unused(section, passed=False)):
+            return section
+        section = replace(section, labels=self._labels(section))
+        offers: dict[str, list[Example]] = defaultdict(list)
+        for example in failed:
+            offers[example.answer if section.labels else ""].append(example)
+        added, open_questions = [], []
+        for label in section.labels or [""]:
+            held = sum(label in ("", example.answer) for example in section.examples)
+            # Failures that are left out are the evidence that the section carries over.
+            wanted = max(FIRST_EXAMPLES + (not label) - held, bool(offers[label]))
+            solved = [e for e in self._unused(section, passed=True) if e.answer == label]
+            options = (
+                offers[label] if len(offers[label]) > wanted else [*offers[label], *solved][:wanted]
+            )
+            if wanted == 1 and len(options) > 1:
+                open_questions.append(options[:3])
+            else:
+                added += options[:wanted]
+        if open_questions:
+            numbers = [list(range(1, len(options) + 1)) for options in open_questions]
+            picks = await choose(self.step.calls, "examples", numbers, questions=open_questions)
+            added += [
+                options[pick - 1]
+                for options, pick in zip(open_questions, picks or [], strict=False)
+            ]
+        return self._with_examples(section, added)
+
+    def _with_examples(self, section: Section, added: Sequence[Example]) -> Section:
+        """Answers take turns, as a run of one answer biases the model. The oldest make room."""
+        by_answer: dict[str, list[Example]] = defaultdict(list)
+        for example in (*section.examples, *added):
+            by_answer[example.answer if section.labels else ""].append(example)
+        room = MOST_EXAMPLES if section.labels else MOST_UNLABELLED
+        ranked = [
+            (turn, e) for examples in by_answer.values() for turn, e in enumerate(examples[-room:])
+        ]
+        examples = tuple(example for _, example in sorted(ranked, key=lambda item: item[0]))
+        return self._sparing_policy(section, replace(section, examples=examples))
+
+    def _sparing_policy(self, old: Section, new: Section) -> Section:
+        owned = [e for e in old.examples if e not in new.examples and str(e) in self.step.policy]
+        return replace(new, examples=(*owned, *new.examples))
+
+    def _repairs(
+        self, layout: Layout, broken: list[str], goal: str
+    ) -> Iterator[tuple[str, Layout]]:
+        sections = (*layout.sections, *self.parent.sections)
+        harmed = {
+            max(sections, key=lambda s: _overlap(text, str(s))).heading
+            for text in broken
+            if sections
+        }
+        changed = [s for s in layout.sections if s != self.parent.section(s.heading)]
+        if goal == "gain" and (bystanders := harmed - {section.heading for section in changed}):
+            yield "move the harmed sections last", layout.with_last(bystanders)
+        if goal != "gain" or len(changed) > 1:
+            yield (
+                "restore the harmed sections",
+                layout.put(*map(self.parent.section, sorted(harmed))),
+            )
+        if goal != "gain":
+            return
+        more = (
+            self._with_examples(
+                s, [*self._unused(s, passed=True), *self._unused(s, passed=False)][-8:]
+            )
+            for s in changed
+        )
+        yield "add more examples", layout.put(*more)
+        if broken:
+            yield (
+                "use fewer examples",
+                layout.put(*(self._sparing_policy(s, s.thinned()) for s in changed)),
+            )
+
+    def _draft(self, layout: Layout, summary: str) -> Draft:
+        """Apply rule 7. An example that the host refuses is left out."""
+        step = self.step
+        while faults := refusals(step, layout.skill, step.catalog.reserve()):
+            kept = [
+                replace(
+                    s,
+                    examples=tuple(
+                        e for e in s.examples if not any(f.endswith(str(e)) for f in faults)
+                    ),
+                )
+                for s in layout.sections
+            ]
+            if layout.put(*kept) == layout:
+                too_long = bool(
+                    checks.oversize(step.skill, layout.skill, step.settings.max_skill_tokens)
+                )
+                reason = (
+                    "the candidate could not fit under --max-skill-tokens"
+                    if too_long
+                    else faults[0]
+                )
+                return Draft(None, reason, too_long=too_long)
+            layout = layout.put(*kept)
+        if layout.skill == step.skill:
+            return Draft(None, "every example would have quoted a bank task")
+        return Draft(layout.skill, summary, forecast=summary)
+
+
+def _overlap(text: str, other: str) -> int:
+    words, others = (set(re.findall(r"\w+", t.casefold())) for t in (text, other))
+    return len(words & others)

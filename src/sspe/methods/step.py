@@ -1,0 +1,53 @@
+"""The Method protocol: what a step is given, and what it returns."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from sspe.calls import Calls
+from sspe.core.catalog import Catalog
+from sspe.core.data import Episode, seeded
+from sspe.core.history import Findings
+from sspe.core.skill import Skill
+from sspe.rollouts import Rollouts
+from sspe.settings import Settings
+
+
+@dataclass(frozen=True)
+class Step:
+    """One chance to update the skill."""
+
+    skill: Skill  # the parent
+    episodes: Sequence[Episode]  # the scored batch
+    state: dict[str, Any]  # as the last step returned it; JSON
+    index: int  # of the batch, from 0
+    planned: int  # batches in the stream so far
+    settings: Settings
+    catalog: Catalog
+    rollouts: Rollouts
+    calls: Calls  # to the evolution model
+    policy: tuple[str, ...] = ()  # the user's own lines
+    may_compact: bool = False
+
+    def rng(self, purpose: str) -> random.Random:
+        return seeded(self.settings.seed, self.index, purpose)
+
+    def keep(self, candidate: Skill) -> str:
+        """Store a candidate, and return the digest by which an `Attempt` names it."""
+        self.rollouts.journal.append("skill", candidate.digest, candidate)
+        return candidate.digest
+
+
+@dataclass(frozen=True)
+class Update:
+    """A step's result. Returning the parent as `skill` is an explicit no-update."""
+
+    skill: Skill
+    state: dict[str, Any] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+    compacted: bool = False  # the step only made room, and its batch comes again
+
+
+class Method(Protocol):
+    async def step(self, step: Step) -> Update: ...

@@ -1,0 +1,141 @@
+"""Run a user's command with limits on time and output, and leave none of its children behind."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from sspe.core.data import digest
+from sspe.errors import InputError, Unavailable
+
+UNAVAILABLE_STATUS = 75  # EX_TEMPFAIL
+MAX_OUTPUT_BYTES = 16 * 2**20
+POLL_SECONDS = 0.05
+TAG = "SSPE_PROCESS_TAG"  # inherited, so it marks children that left the process group
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    stdout: str
+    stderr: str
+    limit: str = ""  # the limit that ended it, in words
+
+    @property
+    def problem(self) -> str:
+        if self.limit or not self.status:
+            return self.limit
+        return f"It ended with status {self.status}. {self.stderr.strip()[-2000:]}".strip()
+
+
+def parse_command(command: str) -> list[str]:
+    """Words of a command line. Paths become absolute, since it may run in another folder."""
+    try:
+        words = shlex.split(command, posix=os.name != "nt")
+    except ValueError as error:
+        raise InputError(f"Cannot read the command {command!r}: {error}.") from error
+    if not words:
+        raise InputError("cmd: needs a command after it, such as cmd:'python agent.py'.")
+    program = shutil.which(words[0])
+    if program is None:
+        raise Unavailable(
+            f"Cannot find the program {words[0]!r}. Check its path and that it is executable. "
+            "For pipes or variables, use cmd:\"sh -c '...'\"."
+        )
+    return [os.path.abspath(program), *map(_anchored, words[1:])]
+
+
+def _anchored(word: str) -> str:
+    is_path = os.path.isfile(word) or ("/" in word and os.path.exists(word))
+    return os.path.abspath(word) if is_path else word
+
+
+def command_fingerprint(words: Sequence[str]) -> str:
+    """The command, with the content of any script that it names."""
+    paths = [Path(word) for word in words if os.path.isfile(word)]
+    scripts = [path.read_bytes().hex() for path in paths if path.stat().st_size < 2**20]
+    return digest([os.path.basename(w) if os.path.isfile(w) else w for w in words], scripts)
+
+
+async def run_command(
+    words: Sequence[str],
+    stdin: str,
+    *,
+    timeout: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Finished:
+    tag = uuid.uuid4().hex
+    environment = {**(os.environ if env is None else env), "PYTHONIOENCODING": "utf-8", TAG: tag}
+    # Files, not pipes: a child that outlives the command cannot keep them open and hang us.
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+    ):
+        given.write(stdin.encode())
+        given.seek(0)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *words,
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                cwd=cwd,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Unavailable(f"Cannot start {words[0]}: {error}.") from error
+        ending = asyncio.ensure_future(process.wait())
+        try:
+            limit = await _watch(ending, timeout, out, err)
+        finally:
+            _end_tree(process.pid, tag, running=not ending.done())
+            await ending
+        return Finished(ending.result(), "" if limit else _text(out), _text(err), limit)
+
+
+async def _watch(ending: asyncio.Future[int], timeout: float, *outputs: IO[bytes]) -> str:
+    deadline = time.monotonic() + timeout
+    while True:
+        await asyncio.wait([ending], timeout=min(POLL_SECONDS, timeout))
+        if any(os.fstat(file.fileno()).st_size > MAX_OUTPUT_BYTES for file in outputs):
+            return f"It printed more than the limit of {MAX_OUTPUT_BYTES // 2**20} MB."
+        if ending.done():
+            return ""
+        if time.monotonic() >= deadline:
+            return f"It passed the time limit of {timeout:g} seconds."
+
+
+def _end_tree(pid: int, tag: str, *, running: bool) -> None:
+    doomed: list[psutil.Process] = []
+    if running:
+        with suppress(psutil.Error):
+            doomed = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    for other in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if psutil.Process(other).environ().get(TAG) == tag:
+                doomed.append(psutil.Process(other))
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(MAX_OUTPUT_BYTES).decode("utf-8", errors="replace")

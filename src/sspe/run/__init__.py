@@ -1,0 +1,1 @@
+"""A run: its folder, its wiring, and the loops that drive it."""

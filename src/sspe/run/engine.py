@@ -1,0 +1,189 @@
+"""Wire the settings into models, agents and scorers, behind one budget."""
+
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from sspe.agents import make_agent
+from sspe.agents.prompt import PromptAgent
+from sspe.calls import Calls
+from sspe.core.data import Task
+from sspe.errors import InputError
+from sspe.events import Listener, Notice, Phase
+from sspe.journal import Journal
+from sspe.limits import Limits, together, unknown_cost
+from sspe.models import EMBEDDED, is_embedded, make_model
+from sspe.models.patient import Patient
+from sspe.protocols import Agent, Scorer
+from sspe.rollouts import Rollouts
+from sspe.scorers import AllOf, make_scorer, scorer_specs
+from sspe.settings import Settings
+
+SHORTEST_REPLY_CAP = 16
+
+
+class Engine:
+    """Building one spends nothing. `limits` and `rollouts` exist inside `running()`."""
+
+    limits: Limits
+    rollouts: Rollouts
+
+    def __init__(self, settings: Settings, emit: Listener) -> None:
+        if settings.agent is not None and settings.executor is not None:
+            raise InputError("Give --agent or --executor, not both: an agent brings its own model.")
+        self.settings = settings
+        self.emit = emit
+        self.models: dict[object, Patient] = {}
+        self._checked: set[str] = set()
+        self._agents: dict[str | None, Agent] = {}
+        self._scorers: dict[tuple[int | str, ...], Scorer] = {}
+        self._reply_cap: int | None = SHORTEST_REPLY_CAP
+
+    def notify(self, text: str) -> None:
+        self.emit(Notice(text))
+
+    def model(self, spec: Any) -> Patient:
+        key = spec if isinstance(spec, str) else id(spec)
+        if key not in self.models:
+            model = make_model(spec, self.settings)
+            if hasattr(model, "emit"):
+                model.emit = self.emit
+            self.models[key] = Patient(model)
+        return self.models[key]
+
+    def evolution_model(self) -> Patient:
+        if self.settings.model is None and self.settings.agent is not None:
+            raise InputError(
+                "With --agent, also give --model: the model that writes revisions and judges. "
+                "--model local is the embedded one."
+            )
+        return self.model(self._default_model())
+
+    def executor(self) -> Patient:
+        return self.model(self.settings.executor or self._default_model())
+
+    def calls(self, scope: object) -> Calls:
+        return Calls(self.evolution_model(), self.limits, scope)
+
+    def agent_for(self, task: Task) -> Agent:
+        if task.agent not in self._agents:
+            self._agents[task.agent] = self._make_agent(task.agent or self.settings.agent)
+        return self._agents[task.agent]
+
+    def scorer_for(self, task: Task) -> Scorer:
+        specs = scorer_specs(task, self.settings)
+        key = tuple(spec if isinstance(spec, str) else id(spec) for spec in specs)
+        if key not in self._scorers:
+            scorers = [make_scorer(spec, self.settings, self._judge) for spec in specs]
+            self._scorers[key] = scorers[0] if len(scorers) == 1 else AllOf(scorers)
+        return self._scorers[key]
+
+    def can_score(self, task: Task) -> bool:
+        return not self._scoring_fault(task)
+
+    def prepare(self, tasks: Iterable[Task]) -> None:
+        """Build all that these tasks need, and refuse one that cannot be scored."""
+        for task in tasks:
+            fault = self._scoring_fault(task)
+            if fault and not (task.recorded and task.recorded.score):
+                raise InputError(f"{task.where}, field 'expected': {fault}.")
+            if not fault:
+                self._fit_reply_cap(task)
+            try:
+                self.agent_for(task)
+            except InputError as error:
+                if task.agent is None:
+                    raise
+                raise InputError(f"{task.where}, field 'agent': {error}") from error
+
+    @asynccontextmanager
+    async def running(self, journal: Journal) -> AsyncIterator[None]:
+        self.attach(journal)
+        try:
+            yield
+        finally:
+            await self.close()
+
+    def refuse_unknown_prices(self) -> None:
+        if self.settings.max_cost is not None and self.settings.rollout_cost is None:
+            for model in self.models.values():
+                if model.price(1, 1) is None and not getattr(model.model, "reports_cost", False):
+                    raise unknown_cost(model.name)
+
+    def attach(self, journal: Journal) -> None:
+        self.refuse_unknown_prices()
+        self.limits = Limits(self.settings, journal, self.emit)
+        self.limits.preflight = self.check_models
+        self.rollouts = Rollouts(self.limits, self.agent_for, self.scorer_for, self.can_score)
+
+    async def close(self) -> None:
+        closers = [
+            getattr(part, "close", None) for part in (*self._agents.values(), *self.models.values())
+        ]
+        await together(*(close() for close in closers if close))
+
+    async def check_models(self) -> None:
+        """Runs before the first paid call, so a run with nothing left to do contacts nobody."""
+
+        async def check(model: Patient) -> None:
+            self.emit(Phase(f"Checking {model.name}"))
+            usage = await model.check()
+            self.limits.pay("check", uuid.uuid4().hex, usage, usage)
+            self._checked.add(model.name)
+
+        await together(*(check(m) for m in self.models.values() if m.name not in self._checked))
+
+    def _default_model(self) -> Any:
+        settings = self.settings
+        if (
+            settings.model is None
+            and settings.base_url
+            and not (settings.executor or settings.judge)
+        ):
+            raise InputError("--base-url needs --model: the name of the model on that server.")
+        return EMBEDDED if settings.model in (None, "local") else settings.model
+
+    def _make_agent(self, spec: Any) -> Agent:
+        settings = self.settings
+        if spec is not None:
+            return make_agent(spec, settings, self.executor)
+        inline = is_embedded(settings.executor or settings.model)
+        cap = settings.max_reply_tokens or (self._reply_cap if inline else None)
+        return PromptAgent(self.executor(), settings, inline=inline, max_tokens=cap)
+
+    def _fit_reply_cap(self, task: Task) -> None:
+        """A reply far longer than every expected answer cannot match exactly.
+
+        The embedded model writes a few tokens a second, so it is stopped there. One cap serves
+        all tasks, in powers of two, and so tells the model nothing of any answer.
+        """
+        cap = self._reply_cap
+        if cap is None or task.agent:
+            return
+        if scorer_specs(task, self.settings) != ("exact",):
+            cap = None
+        else:
+            while cap < max(len(answer.encode()) for answer in task.answers) * 2 / 3:
+                cap *= 2
+        if cap != self._reply_cap:
+            self._reply_cap = cap
+            if self.settings.agent is None:
+                self._agents.pop(None, None)
+
+    def _scoring_fault(self, task: Task) -> str:
+        try:
+            self.scorer_for(task).check(task)
+        except ValueError as error:
+            return str(error)
+        except InputError as error:
+            if not task.scorer:
+                raise
+            raise InputError(f"{task.where}, field 'scorer': {error}") from error
+        return ""
+
+    def _judge(self) -> Scorer:
+        from sspe.scorers.judge import Judge
+
+        model = self.model(self.settings.judge) if self.settings.judge else self.evolution_model()
+        return Judge(model.name, lambda scope: Calls(model, self.limits, scope, in_slot=True))

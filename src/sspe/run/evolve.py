@@ -1,0 +1,95 @@
+"""`sspe evolve`: take in tasks, step through their batches, and measure."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sspe.errors import SspeError
+from sspe.events import Listener, Notice
+from sspe.methods import make_method
+from sspe.methods.step import Method
+from sspe.run.engine import Engine
+from sspe.run.estimate import estimate_run
+from sspe.run.folder import Run, stored_setup
+from sspe.run.intake import Intake, refuse_too_few
+from sspe.run.loop import measure, summarise, take_step
+from sspe.run.results import Estimate, Evolution
+from sspe.run.setup import SkillSource, given_skill, open_or_begin, settings_for
+from sspe.tasks import Sources, read_tasks
+
+
+async def evolve(
+    sources: Sources,
+    folder: Path,
+    skill: SkillSource,
+    options: Mapping[str, Any],
+    emit: Listener,
+    *,
+    adopt: bool = False,
+) -> Evolution:
+    with _prepared(sources, folder, skill, options, emit, adopt=adopt, dry=False) as (
+        intake,
+        method,
+    ):
+        run, engine = intake.run, intake.engine
+        async with engine.running(run.journal):
+            try:
+                while run.journal.snapshot().steps < intake.planned:
+                    await take_step(run, engine, method, intake.planned)
+                return summarise(run, engine, await measure(run, engine), finished=True)
+            except SspeError as error:
+                error.so_far = summarise(run, engine, None, finished=False).model_dump()
+                raise
+
+
+def estimate(
+    sources: Sources,
+    folder: Path,
+    skill: SkillSource,
+    options: Mapping[str, Any],
+    emit: Listener,
+    *,
+    adopt: bool = False,
+) -> Estimate:
+    """What `evolve` would still spend. Nothing is written, and no model is contacted."""
+    with _prepared(sources, folder, skill, options, emit, adopt=adopt, dry=True) as (intake, _):
+        return estimate_run(intake.run, intake.engine, intake.planned)
+
+
+@contextmanager
+def _prepared(
+    sources: Sources,
+    folder: Path,
+    skill: SkillSource,
+    options: Mapping[str, Any],
+    emit: Listener,
+    *,
+    adopt: bool,
+    dry: bool,
+) -> Iterator[tuple[Intake, Method]]:
+    """Check all the input first, so that a mistake leaves no folder behind."""
+    setup = stored_setup(folder)
+    settings = settings_for(options, setup)
+    tasks = read_tasks(sources, settings, lambda text: emit(Notice(text)))
+    if setup is None:
+        refuse_too_few(tasks, settings)
+    given, method, engine = given_skill(skill), make_method(settings.method), Engine(settings, emit)
+    engine.prepare(tasks)
+    model = engine.evolution_model()
+    engine.refuse_unknown_prices()
+    with Run(folder, emit, create=True, dry=dry) as run, run.locked():
+        open_or_begin(run, settings, given, adopt=adopt)
+        if setup and not dry:
+            emit(
+                Notice(
+                    f"Resuming {folder} after {run.journal.snapshot().steps} steps, with {model.name}."
+                )
+            )
+        intake = Intake(run, engine)
+        intake.add(tasks)
+        intake.add_reported()
+        if setup:
+            engine.prepare(run.catalog.active(list(run.catalog.placements)))
+        intake.plan()
+        yield intake, method

@@ -1,0 +1,233 @@
+"""A run's folder: its journal, its lock, and the current skill beside them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from sspe.core.catalog import Catalog, Placement
+from sspe.core.history import Entry, Findings, Snapshot
+from sspe.core.skill import MAIN, Skill
+from sspe.errors import InputError
+from sspe.events import Listener, Notice, ignore
+from sspe.journal import FILE_NAME, Journal, Setup
+from sspe.skill_files import write_file, write_skill
+
+
+class RunBusy(InputError):
+    """Another process holds the run's lock."""
+
+
+def stored_setup(folder: Path) -> Setup | None:
+    if not (folder / FILE_NAME).exists():
+        return None
+    with Run(folder) as run:
+        return run.journal.last("setup", Setup)
+
+
+class Run:
+    """Anyone may read a run. Only the holder of `locked()` may seal entries."""
+
+    def __init__(
+        self, folder: Path, emit: Listener = ignore, *, create: bool = False, dry: bool = False
+    ) -> None:
+        """`dry` works on a copy in memory, and leaves the folder as it is."""
+        self.folder = folder
+        self.emit = emit
+        self.dry = dry
+        self._catalog = Catalog()
+        self._catalog_position = 0
+        if dry and not (folder / FILE_NAME).exists():
+            self.journal = Journal()
+            return
+        if create and not dry:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot make the run folder {folder}: {error.strerror}."
+                ) from error
+        self.journal = stored = Journal(folder, create=create)
+        if dry:
+            self.journal = stored.copy()
+            stored.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.journal.close()
+
+    @contextmanager
+    def locked(self, wait: float = 0) -> Iterator[None]:
+        """Also takes in any hand edit of the run's own skill file."""
+        if self.dry:
+            yield
+            return
+        lock = FileLock(self.folder / "run.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=wait)
+        except Timeout:
+            raise RunBusy(
+                f"Another process is working on {self.folder}. Wait for it, or use another --run."
+            ) from None
+        try:
+            if self.begun:
+                self._take_in_edits()
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def begun(self) -> bool:
+        return self.journal.last("setup", Setup) is not None
+
+    @property
+    def setup(self) -> Setup:
+        self.journal.snapshot()  # says so if the run has not begun
+        setup = self.journal.last("setup", Setup)
+        assert setup
+        return setup
+
+    @property
+    def skill(self) -> Skill:
+        return self.journal.skill(self.journal.snapshot().skill)
+
+    @property
+    def catalog(self) -> Catalog:
+        """The tasks as of now. Only those added since the last look are read."""
+        if not self._catalog.placements:
+            setup = self.setup
+            self._catalog = Catalog(
+                discover=bool(setup.discover), in_sample=setup.settings["no_split"]
+            )
+        for position, placement in self.journal.read("task", Placement, self._catalog_position):
+            self._catalog.add(placement)
+            self._catalog_position = position
+        return self._catalog
+
+    def entry(self, number: int) -> Entry:
+        return self.journal.need("entry", str(number), Entry)
+
+    def begin(self, setup: Setup, skill: Skill, policy: Sequence[str]) -> None:
+        for name in [*skill.files, *skill.binaries]:
+            if (self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / name} exists, and a run would write over it. "
+                    "Give --run a folder of its own."
+                )
+        reason = f"from {setup.skill_source}" if setup.skill_source else "the starting skill"
+        entry = Entry(
+            number=0,
+            kind="start",
+            parent=skill.digest,
+            skill=skill.digest,
+            findings=Findings(reason=reason),
+        )
+        with self.journal.transaction():
+            self.record_setup(setup)
+            self.journal.append("skill", skill.digest, skill)
+            self.journal.seal(
+                entry, Snapshot(entry=0, kind="start", skill=skill.digest, policy=tuple(policy))
+            )
+        self._write(skill)
+
+    def record_setup(self, setup: Setup) -> None:
+        if setup != self.journal.last("setup", Setup):
+            self.journal.append("setup", str(self.journal.count("setup")), setup)
+
+    def seal(
+        self,
+        kind: str,
+        skill: Skill,
+        findings: Findings,
+        state: dict[str, Any] | None = None,
+        **rest: Any,
+    ) -> Entry:
+        """Append an entry, and make `skill` the current one."""
+        old = self.journal.snapshot()
+        parent = self.journal.skill(old.skill)
+        key = old.skill if skill == parent else skill.digest
+        entry = Entry.model_validate(
+            {
+                "number": old.entry + 1,
+                "kind": kind,
+                "parent": old.skill,
+                "skill": key,
+                "findings": findings,
+                **rest,
+            }
+        )
+        policy = old.policy
+        if kind == "edit":  # what the user adds is theirs, and what they remove no longer is
+            dropped = set(parent.lines_not_in(skill))
+            policy = tuple(
+                dict.fromkeys(
+                    [*(x for x in policy if x not in dropped), *skill.lines_not_in(parent)]
+                )
+            )
+        snapshot = Snapshot(
+            entry=entry.number,
+            kind=kind,
+            skill=key,
+            steps=old.steps + (kind == "step"),
+            commits=old.commits + (kind == "step" and entry.changed),
+            projections=old.projections + entry.projections,
+            policy=policy,
+            state=old.state if state is None else state,
+        )
+        with self.journal.transaction():
+            self.journal.append("skill", key, skill)
+            self.journal.seal(entry, snapshot)
+        if entry.changed:
+            self._set_aside_edits(entry.number, parent, skill)
+            self._write(self.journal.skill(key), parent)
+        return entry
+
+    def _edits(self, *known: Skill) -> dict[str, str]:
+        """Files in the folder that match none of these versions."""
+        edits = {}
+        for name in known[0].files:
+            with suppress(FileNotFoundError):
+                try:
+                    text = (self.folder / name).read_text(encoding="utf-8-sig")
+                except UnicodeError as error:
+                    raise InputError(
+                        f"{self.folder / name} is not UTF-8. Save it as UTF-8, or delete it."
+                    ) from error
+                if all(
+                    text.splitlines() != s.files.get(name, "").lstrip("\ufeff").splitlines()
+                    for s in known
+                ):
+                    edits[name] = text
+        return edits
+
+    def _take_in_edits(self) -> None:
+        last = self.entry(self.journal.snapshot().entry)
+        # The parent's text is no edit: a crash can come between a seal and its write.
+        skill, parent = self.journal.skill(last.skill), self.journal.skill(last.parent)
+        if edits := self._edits(skill, parent):
+            edited = Skill(files=skill.files | edits, binaries=skill.binaries)
+            entry = self.seal("edit", edited, Findings(reason=f"a hand edit of {', '.join(edits)}"))
+            self.emit(
+                Notice(f"Your edit of {self.folder / MAIN} joined the run as entry {entry.number}.")
+            )
+        else:
+            self._write(skill)
+
+    def _set_aside_edits(self, number: int, parent: Skill, skill: Skill) -> None:
+        for name, text in self._edits(parent, skill).items():
+            copy = self.folder / f"edited-during-{number}" / name
+            write_file(copy, text.encode())
+            self.emit(
+                Notice(f"{name} was edited while a step ran. Your version is kept at {copy}.")
+            )
+
+    def _write(self, skill: Skill, parent: Skill | None = None) -> None:
+        if self.dry:
+            return
+        write_skill(skill, self.folder)
+        for name in parent.files.keys() - skill.files.keys() if parent else ():
+            (self.folder / name).unlink(missing_ok=True)

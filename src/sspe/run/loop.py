@@ -1,0 +1,123 @@
+"""Take steps, and measure the result. `evolve` and the live loop share this."""
+
+from dataclasses import replace
+
+from sspe.core.checks import oversize
+from sspe.core.data import Episode, digest
+from sspe.core.history import Entry, Mark, Measurement, Pair, Seen
+from sspe.core.skill import MAIN
+from sspe.events import Phase, StepFinished
+from sspe.journal import Batch
+from sspe.methods.step import Method, Step, Update
+from sspe.rollouts import Job
+from sspe.run.engine import Engine
+from sspe.run.folder import Run
+from sspe.run.narration import step_event, why_nothing_committed
+from sspe.run.results import Evolution, before_and_after, spending
+from sspe.run.setup import with_writer
+
+
+def make_step(run: Run, engine: Engine, episodes: list[Episode], planned: int = 0) -> Step:
+    snapshot = run.journal.snapshot()
+    return Step(
+        skill=run.journal.skill(snapshot.skill),
+        episodes=episodes,
+        state=snapshot.state,
+        index=snapshot.steps,
+        planned=planned,
+        settings=with_writer(engine.settings),
+        catalog=run.catalog,
+        rollouts=engine.rollouts,
+        calls=engine.calls(snapshot.entry + 1),
+        policy=snapshot.policy,
+        may_compact=snapshot.kind != "compact",
+    )
+
+
+async def take_step(run: Run, engine: Engine, method: Method, planned: int) -> StepFinished:
+    """Run the next batch, let the method update the skill, and seal the result."""
+    index = run.journal.snapshot().steps
+    engine.emit(Phase(f"Batch {index + 1} of {planned}"))
+    tasks = run.catalog.active(run.journal.need("batch", str(index), Batch).tasks)
+    step = make_step(run, engine, await engine.rollouts.episodes(run.skill, tasks), planned)
+    update = await method.step(step) if tasks else Update(step.skill, step.state)
+    if update.skill != step.skill and oversize(
+        step.skill, update.skill, step.settings.max_skill_tokens
+    ):
+        reason = "the candidate could not fit under --max-skill-tokens"
+        update = replace(
+            update, skill=step.skill, findings=update.findings.model_copy(update={"reason": reason})
+        )
+    return seal_update(run, engine, step, update)
+
+
+def seal_update(run: Run, engine: Engine, step: Step, update: Update) -> StepFinished:
+    batch = [
+        Seen(task=e.task.identity, mark=Mark.of(e.outcome), skill=e.skill) for e in step.episodes
+    ]
+    entry: Entry = run.seal(
+        "compact" if update.compacted else "step",
+        update.skill,
+        update.findings,
+        update.state,
+        batch=[] if update.compacted else batch,
+        calls=sorted(step.calls.keys),
+        degraded=sorted(step.calls.degraded),
+    )
+    event = step_event(entry, run.journal, step.catalog)
+    engine.emit(event)
+    return event
+
+
+async def measure(run: Run, engine: Engine) -> Measurement | None:
+    """Score the starting skill and the current one on the held-out tasks. No decision reads this."""
+    catalog = run.catalog
+    tasks = catalog.with_role("stream" if catalog.in_sample else "held_out")
+    tasks = list(filter(engine.can_score, tasks))
+    if not tasks:
+        return None
+    engine.emit(
+        Phase(
+            f"Scoring {len(tasks)} {'in-sample' if catalog.in_sample else 'held-out'} tasks before and after"
+        )
+    )
+    skills = run.skill, run.journal.skill(run.entry(0).skill)
+    marks = list(
+        map(Mark.of, await engine.rollouts.run([Job(s, task) for s in skills for task in tasks]))
+    )
+    pairs = (
+        Pair(task=task.identity, parent=before, candidate=after)
+        for task, after, before in zip(tasks, marks, marks[len(tasks) :], strict=False)
+    )
+    measurement = Measurement(
+        entry=run.journal.snapshot().entry, pairs=tuple(pairs), in_sample=catalog.in_sample
+    )
+    run.journal.append("held_out", digest(measurement.entry, [m.ref for m in marks]), measurement)
+    return measurement
+
+
+def summarise(
+    run: Run, engine: Engine, measurement: Measurement | None, *, finished: bool
+) -> Evolution:
+    snapshot = run.journal.snapshot()
+    scores = {}
+    if measurement:
+        scores["in_sample" if measurement.in_sample else "held_out"] = before_and_after(
+            measurement, run.catalog
+        )
+    barren = finished and not snapshot.commits
+    return Evolution.model_validate(
+        {
+            "run": str(run.folder),
+            "skill_path": str(run.folder / MAIN),
+            "skill": run.skill.text,
+            "steps": snapshot.steps,
+            "commits": snapshot.commits,
+            "projections": snapshot.projections,
+            "advice": why_nothing_committed(run.journal.entries(), with_writer(engine.settings))
+            if barren
+            else "",
+            **scores,
+            **spending(engine.limits.spend),
+        }
+    )
