@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from sspe.api import compact, estimate, evaluate, evolve
     from sspe.core.data import Score
     from sspe.events import Notice, Phase, Spent, StepFinished
+    from sspe.live import Live
 
 __version__ = "0.1.0"
 __all__ = [
     "BudgetReached",
     "InputError",
+    "Live",
     "Notice",
     "Phase",
     "Score",
@@ -31,7 +33,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that `sspe --help` starts fast.
-_HOMES = ("sspe.events", "sspe.core.data", "sspe.api")
+_HOMES = ("sspe.events", "sspe.core.data", "sspe.api", "sspe.live")
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,14 @@ CREATE TABLE IF NOT EXISTS records (
 CREATE INDEX IF NOT EXISTS records_in_order ON records (kind);
 CREATE TABLE IF NOT EXISTS texts (hash TEXT PRIMARY KEY, text TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS snapshot (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS spend (kind TEXT PRIMARY KEY, count, unpriced, input, output, cost);
+CREATE TRIGGER IF NOT EXISTS totals AFTER INSERT ON records WHEN NEW.input_tokens IS NOT NULL BEGIN
+    INSERT INTO spend VALUES
+        (NEW.kind, 1, NEW.cost IS NULL, NEW.input_tokens, NEW.output_tokens, IFNULL(NEW.cost, 0))
+    ON CONFLICT (kind) DO UPDATE SET
+        count = count + 1, unpriced = unpriced + excluded.unpriced, cost = cost + excluded.cost,
+        input = input + excluded.input, output = output + excluded.output;
+END;
 CREATE TRIGGER IF NOT EXISTS never_changed BEFORE UPDATE ON records
     BEGIN SELECT RAISE(ABORT, 'records are sealed'); END;
 CREATE TRIGGER IF NOT EXISTS never_erased BEFORE DELETE ON records
@@ -186,11 +194,7 @@ class Journal:
 
     def spend(self) -> Spend:
         spend = Spend()
-        for kind, count, unpriced, read, written, cost in self._query(
-            "SELECT kind, COUNT(*), SUM(cost IS NULL), SUM(input_tokens), SUM(output_tokens), "
-            "TOTAL(cost) FROM records WHERE kind IN ('execution', 'call', 'check') "
-            "AND input_tokens IS NOT NULL GROUP BY kind"
-        ):
+        for kind, count, unpriced, read, written, cost in self._query("SELECT * FROM spend"):
             usage = Usage(input_tokens=read, output_tokens=written, cost=cost)
             spend = spend.plus(kind, usage, count, unpriced)
         return spend

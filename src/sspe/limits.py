@@ -33,6 +33,12 @@ class Limits:
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._checking = asyncio.Lock()
 
+    def resume(self) -> None:
+        """Forget an earlier stop, and count what other processes have spent since."""
+        self.halted = None
+        self.spend = self.journal.spend()
+        self._started = self.spend.rollouts
+
     async def acquire(self, *, rollout: bool) -> None:
         """Wait for a slot. The caller must run its work inside `holding()`."""
         await self._slots.acquire()

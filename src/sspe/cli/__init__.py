@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sspe import __version__
-from sspe.cli import runs, tasks
+from sspe.cli import history, research, runs, start, tasks
 from sspe.cli.frame import register
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 register(app, runs.demo, runs.evolve, runs.eval_, tasks.tasks, runs.compact)
+register(app, *start.COMMANDS, *history.COMMANDS, *research.COMMANDS)
 
 
 def _show_version(wanted: bool) -> None:

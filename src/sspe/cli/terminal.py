@@ -60,15 +60,15 @@ class Terminal:
             case StepFinished():
                 self.note(event.text, "green" if event.committed else "")
             case Phase(text):
-                self._phase = text
-                if text.startswith("Downloading"):
-                    self._pause()  # the download draws its own bar
+                if text.startswith(("Downloading", "Preparing", "Loading")):
+                    self._pause()  # a download draws its own bar
                     self.note(text)
-                elif self._status or not text.startswith(("Batch", "Checking")):
-                    self._progress(now=True)
+                elif not text.startswith("Checking"):
+                    self._phase = text
+                    self._progress()
             case Spent():
                 self._spent = spend_line(event)
-                self._progress(now=False)
+                self._progress()
 
     def say(self, text: str = "", style: str = "") -> None:
         """A line of the result, for people. With --json it is left out."""
@@ -102,12 +102,12 @@ class Terminal:
         self.data({**(so_far or {}), "error": message, "exit_status": status})
         return status
 
-    def _progress(self, *, now: bool) -> None:
+    def _progress(self) -> None:
         line = " | ".join(filter(None, (self._phase, self._spent)))
         if self._status:
             self._status.update(self._text(line))
             self._status.start()
-        elif now or time.monotonic() - self._last_line > QUIET_SECONDS:
+        elif time.monotonic() - self._last_line > QUIET_SECONDS:
             self.note(line, "dim")
 
     def _pause(self) -> None:

@@ -1,0 +1,3 @@
+"""Commands."""
+
+COMMANDS: list = []

@@ -1,0 +1,74 @@
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from loopback import Server
+from typer.testing import CliRunner
+from world import World, make_tasks, write_tasks
+
+from sspe.cli import app
+
+PROVIDER_VARIABLE = re.compile(r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|CLAUDE|CODEX|SSPE_API|HF_TOKEN)")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder, and no way to a real account."""
+    for name in filter(PROVIDER_VARIABLE.match, list(os.environ)):
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(world=None, intercept=None):
+        servers.append(Server(world or World(), intercept))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def task_file(tmp_path):
+    return write_tasks(tmp_path / "tasks.jsonl", make_tasks())
+
+
+@pytest.fixture
+def shared_data():
+    """Real data sets, which are not part of the project."""
+    folder = Path(os.environ.get("SSPE_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("the real data sets are absent; SSPE_DATA names their folder")
+    return folder
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli():
+    """Run the command in this process."""
+
+    def run(*words):
+        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        return Ran(result.exit_code, result.stdout, result.stderr)
+
+    return run
