@@ -16,7 +16,7 @@ from sspe.methods import make_method
 from sspe.run.engine import Engine
 from sspe.run.folder import Run, RunBusy
 from sspe.run.intake import Intake
-from sspe.run.loop import take_step
+from sspe.run.loop import take_step, writing_model
 from sspe.run.setup import SkillSource, given_skill, open_or_begin, settings_for
 from sspe.scorers.custom import read_score
 from sspe.settings import make_settings
@@ -151,7 +151,7 @@ class Live:
     def _start(self) -> Intake:
         run = self._run
         engine = Engine(settings_for(self._options, run.setup), self._emit)
-        engine.evolution_model()
+        writing_model(engine, make_method(engine.settings.method))
         open_or_begin(run, engine.settings, self._given)
         engine.prepare(run.catalog.active(list(run.catalog.placements)))
         engine.attach(run.journal)

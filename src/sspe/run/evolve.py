@@ -13,7 +13,7 @@ from sspe.run.engine import Engine
 from sspe.run.estimate import estimate_run
 from sspe.run.folder import Run, stored_setup
 from sspe.run.intake import Intake, refuse_too_few
-from sspe.run.loop import measure, summarise, take_step
+from sspe.run.loop import measure, summarise, take_step, writing_model
 from sspe.run.results import Estimate, Evolution
 from sspe.run.setup import SkillSource, given_skill, open_or_begin, settings_for
 from sspe.tasks import Sources, read_tasks
@@ -76,7 +76,7 @@ def _prepared(
         refuse_too_few(tasks, settings)
     given, method, engine = given_skill(skill), make_method(settings.method), Engine(settings, emit)
     engine.prepare(tasks)
-    model = engine.evolution_model()
+    model = writing_model(engine, method)
     engine.refuse_unknown_prices()
     with Run(folder, emit, create=True, dry=dry) as run, run.locked():
         open_or_begin(run, settings, given, adopt=adopt)

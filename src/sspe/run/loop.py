@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from sspe.calls import Calls
 from sspe.core.checks import oversize
 from sspe.core.data import Episode, digest
 from sspe.core.history import Entry, Mark, Measurement, Pair, Seen
 from sspe.core.skill import MAIN
+from sspe.errors import InputError
 from sspe.events import Phase, StepFinished
 from sspe.journal import Batch
 from sspe.methods.step import Method, Step, Update
+from sspe.protocols import Model, Reply, Request
 from sspe.rollouts import Job
 from sspe.run.engine import Engine
 from sspe.run.folder import Run
@@ -17,7 +20,25 @@ from sspe.run.results import Evolution, before_and_after, spending
 from sspe.run.setup import with_writer
 
 
-def make_step(run: Run, engine: Engine, episodes: list[Episode], planned: int = 0) -> Step:
+class NoModel:
+    name = "no evolution model"
+
+    async def complete(self, request: Request) -> Reply:
+        raise InputError("This method sets `needs_model = False`, and yet it calls the model.")
+
+
+def writing_model(engine: Engine, method: Method | None) -> Model:
+    """A method that needs no model must not make the user give one, or pay for its check."""
+    return engine.evolution_model() if getattr(method, "needs_model", True) else NoModel()
+
+
+def make_step(
+    run: Run,
+    engine: Engine,
+    episodes: list[Episode],
+    planned: int = 0,
+    method: Method | None = None,
+) -> Step:
     snapshot = run.journal.snapshot()
     return Step(
         skill=run.journal.skill(snapshot.skill),
@@ -28,7 +49,7 @@ def make_step(run: Run, engine: Engine, episodes: list[Episode], planned: int = 
         settings=with_writer(engine.settings),
         catalog=run.catalog,
         rollouts=engine.rollouts,
-        calls=engine.calls(snapshot.entry + 1),
+        calls=Calls(writing_model(engine, method), engine.limits, snapshot.entry + 1),
         policy=snapshot.policy,
         may_compact=snapshot.kind != "compact",
     )
@@ -39,7 +60,7 @@ async def take_step(run: Run, engine: Engine, method: Method, planned: int) -> S
     index = run.journal.snapshot().steps
     engine.emit(Phase(f"Batch {index + 1} of {planned}"))
     tasks = run.catalog.active(run.journal.need("batch", str(index), Batch).tasks)
-    step = make_step(run, engine, await engine.rollouts.episodes(run.skill, tasks), planned)
+    step = make_step(run, engine, await engine.rollouts.episodes(run.skill, tasks), planned, method)
     update = await method.step(step) if tasks else Update(step.skill, step.state)
     if update.skill != step.skill and oversize(
         step.skill, update.skill, step.settings.max_skill_tokens

@@ -31,7 +31,6 @@ class GuidedWriter:
         self.step = step
         self.state = state
         self.parent = Layout.of(step.skill)
-        self.lessons: dict[str, list[Lesson]] = {}  # by heading, as offered to the proposal
 
     async def diagnose(self) -> Diagnoses:
         return {e.task.identity: own_diagnosis(e) for e in self.step.episodes if not e.passed}
@@ -70,11 +69,8 @@ class GuidedWriter:
                 None,
                 "the guided writer teaches by short expected answers, and these tasks have none",
             )
-        for handle in filter(self.state.lessons.get, current):
-            self.lessons.setdefault(await self._heading(handle), []).extend(
-                self.state.lessons[handle]
-            )
-        sections = await together(*(self._taught(heading) for heading in self.lessons))
+        headings = [await self._heading(h) for h in current if self.state.lessons.get(h)]
+        sections = await together(*map(self._taught, headings))
         layout = self.parent.put(*sections)
         old = {example for section in self.parent.sections for example in section.examples}
         added = {
@@ -163,9 +159,13 @@ class GuidedWriter:
             self.state.headings[handle] = f"{heading} (kind {taken + 1})" if taken else heading
         return self.state.headings[handle]
 
+    def _lessons(self, section: Section) -> list[Lesson]:
+        handles = (h for h, heading in self.state.headings.items() if heading == section.heading)
+        return self.state.lessons.get(next(handles, ""), [])
+
     def _labels(self, section: Section) -> tuple[str, ...]:
         """The closed set of answers, where they are short and recur."""
-        lessons = self.lessons[section.heading]
+        lessons = self._lessons(section)
         answers = list({**dict(section.examples), **{x.input: x.answer for x in lessons}}.values())
         distinct = tuple(dict.fromkeys([*section.labels, *answers]))
         short = all(len(answer) <= LABEL_LENGTH and ", " not in answer for answer in distinct)
@@ -177,7 +177,7 @@ class GuidedWriter:
 
     def _unused(self, section: Section, *, passed: bool) -> list[Example]:
         """Examples from the lessons that the section lacks, the latest first."""
-        lessons = reversed(self.lessons.get(section.heading, []))
+        lessons = reversed(self._lessons(section))
         examples = (Example(x.input, x.answer) for x in lessons if x.passed == passed)
         return [example for example in examples if example not in section.examples]
 
@@ -231,6 +231,7 @@ class GuidedWriter:
     def _repairs(
         self, layout: Layout, broken: list[str], goal: str
     ) -> Iterator[tuple[str, Layout]]:
+        """Only repairs that suit the harm are offered: a small model picks a poor one if it can."""
         sections = (*layout.sections, *self.parent.sections)
         harmed = {
             max(sections, key=lambda s: _overlap(text, str(s))).heading
@@ -238,27 +239,26 @@ class GuidedWriter:
             if sections
         }
         changed = [s for s in layout.sections if s != self.parent.section(s.heading)]
-        if goal == "gain" and (bystanders := harmed - {section.heading for section in changed}):
-            yield "move the harmed sections last", layout.with_last(bystanders)
-        if goal != "gain" or len(changed) > 1:
-            yield (
-                "restore the harmed sections",
-                layout.put(*map(self.parent.section, sorted(harmed))),
-            )
+        restored = layout.put(*map(self.parent.section, sorted(harmed)))
         if goal != "gain":
-            return
-        more = (
-            self._with_examples(
-                s, [*self._unused(s, passed=True), *self._unused(s, passed=False)][-8:]
-            )
-            for s in changed
-        )
-        yield "add more examples", layout.put(*more)
-        if broken:
-            yield (
-                "use fewer examples",
-                layout.put(*(self._sparing_policy(s, s.thinned()) for s in changed)),
-            )
+            yield "restore the harmed sections", restored
+        elif bystanders := harmed - {section.heading for section in changed}:
+            # The section that stands nearest to the task has the most say.
+            moved = layout.with_last(bystanders)
+            yield "move the harmed sections last", moved
+            fuller = (self._filled(layout.section(heading)) for heading in sorted(bystanders))
+            yield "move the harmed sections last, with more examples", moved.put(*fuller)
+        elif harmed and len(changed) > len(harmed):
+            yield "restore the harmed sections", restored.with_last(harmed)
+        else:
+            yield "add more examples", layout.put(*map(self._filled, changed))
+            yield "move the changed sections last", layout.with_last({s.heading for s in changed})
+
+    def _filled(self, section: Section) -> Section:
+        """Up to one more example for each answer, a failed one if there is any."""
+        unused = [*self._unused(section, passed=False), *self._unused(section, passed=True)]
+        fitting = (e for e in reversed(unused) if not section.labels or e.answer in section.labels)
+        return self._with_examples(section, list({e.answer: e for e in fitting}.values()))
 
     def _draft(self, layout: Layout, summary: str) -> Draft:
         """Apply rule 7. An example that the host refuses is left out."""
