@@ -13,6 +13,8 @@ from sspe.tasks.formats import read_rows
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Task
 Sources = Source | Iterable[Source]
+BENCHMARK = "benchmark:"
+SKILL_CASES = Path("evals", "evals.json")
 
 
 def read_tasks(sources: Sources, settings: Settings, notify: Callable[[str], None]) -> list[Task]:
@@ -22,10 +24,13 @@ def read_tasks(sources: Sources, settings: Settings, notify: Callable[[str], Non
     for position, source in enumerate([sources] if single else sources, 1):  # type: ignore[arg-type]
         if isinstance(source, Task):
             tasks.append(source)
+        elif isinstance(source, str) and source.startswith(BENCHMARK):
+            tasks += _read_benchmark(source)
         elif isinstance(source, str | os.PathLike):
-            tasks += _read_file(Path(source).expanduser(), settings)
+            tasks += _read_file(Path(os.path.expanduser(source)), settings, notify)
         else:
             tasks.append(make_task(source, settings, None, position))
+    _refuse_unknown_metadata(tasks, settings)
     return _without_unscored_logs(tasks, notify)
 
 
@@ -45,11 +50,30 @@ def several_ungrouped_files(tasks: list[Task]) -> bool:
     return len({task.source for task in tasks if task.group is None}) > 1
 
 
-def _read_file(path: Path, settings: Settings) -> list[Task]:
-    tasks = [make_task(row, settings, path, line) for line, row in read_rows(path, settings)]
-    if not tasks:
-        raise InputError(f"{path} holds no tasks.")
-    return tasks
+def _read_file(path: Path, settings: Settings, notify: Callable[[str], None]) -> list[Task]:
+    if os.path.isfile(path / SKILL_CASES):
+        path /= SKILL_CASES
+    rows = read_rows(path, settings, notify)
+    if not rows:
+        raise InputError(f"{path} holds no tasks. Each needs at least an input.")
+    return [make_task(row, settings, path, line) for line, row in rows]
+
+
+def _read_benchmark(source: str) -> list[Task]:
+    from sspe.benchmarks import load_all
+
+    name, _, folder = source.removeprefix(BENCHMARK).partition(":")
+    return list(load_all(name, Path(folder).expanduser() if folder else None))
+
+
+def _refuse_unknown_metadata(tasks: list[Task], settings: Settings) -> None:
+    for name in settings.metadata or ():
+        if tasks and not any(name in task.shared for task in tasks):
+            known = dict.fromkeys(other for task in tasks for other in task.metadata)
+            raise InputError(
+                f"--metadata names {name!r}, but no task has that field. "
+                f"The tasks' metadata: {', '.join(known)[:300] or 'none'}."
+            )
 
 
 def _without_unscored_logs(tasks: list[Task], notify: Callable[[str], None]) -> list[Task]:
@@ -67,6 +91,7 @@ def _without_unscored_logs(tasks: list[Task], notify: Callable[[str], None]) -> 
             f"wrong. {cure}"
         )
     notify(
-        f"Left out {len(skipped)} logged runs with no score, the first at {skipped[0].where}. {cure}"
+        f"Left out {len(skipped)} logged runs with no score, the first at {skipped[0].where}. "
+        + cure
     )
     return [task for task in tasks if not unscored(task)]

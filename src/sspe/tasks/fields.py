@@ -1,17 +1,24 @@
 """Turn one row, from any format, into a task."""
 
-import hashlib
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sspe.core.data import Execution, Message, Recorded, Role, Score, Task, TaskFile, as_text
+from sspe.core.data import Execution, Message, Recorded, Role, Score, Task, TaskFile
 from sspe.errors import InputError
 from sspe.scorers.custom import read_score
 from sspe.settings import Settings
+from sspe.tasks.attachments import attachments
+from sspe.tasks.limits import MAX_TASK_SIZE, Malformed
+from sspe.tasks.values import decimal, is_blank, key_of, plain, room_after, typed_text
+
+__all__ = ["FIELDS", "INPUT", "SPLITS", "SkillCase", "key_of", "make_task"]
 
 INPUT = ("input", "question", "prompt", "query", "messages")
 EXPECTED = ("expected", "answer", "answers", "target", "label", "reference")
+FIELDS = (*INPUT, *EXPECTED, "expectations", "id", "group", "split", "scorer", "agent", "files")
 SPLITS: dict[str, Role] = {
     "stream": "stream", "train": "stream",
     "bank": "bank", "val": "bank", "validation": "bank",
@@ -20,41 +27,49 @@ SPLITS: dict[str, Role] = {
 T = TypeVar("T")
 
 
-def key_of(name: object) -> str:
-    """Headers match in any case and with any spacing."""
-    return "_".join(str(name).casefold().replace("-", " ").split())
+class SkillCase(dict[str, Any]):
+    """A row whose `files` are relative to the skill's root."""
 
 
 class Row:
     """Hands out each field once. What is left over is metadata."""
 
     def __init__(self, values: Mapping[str, Any], where: str) -> None:
-        self.left = dict(values)
-        self.names = {key_of(name): name for name in values}
         self.where = where
+        self.names: dict[str, str] = {}
+        self.left: dict[str, Any] = {}
+        room = MAX_TASK_SIZE
+        for given, value in values.items():
+            name = str(given).strip()
+            if (key := key_of(name)) in self.names:
+                raise self.error(name, f"it repeats '{self.names[key]}'. Rename one")
+            try:
+                room = room_after(value, room_after(name, room))
+            except ValueError as error:
+                raise self.error(name, str(error)) from error
+            self.names[key], self.left[key] = name, value
 
-    def take(self, names: tuple[str, ...], read: Callable[[Any], T]) -> T | None:
+    def take(self, keys: tuple[str, ...], read: Callable[[Any], T]) -> T | None:
         """The first of these fields that is filled in."""
-        for name in (self.names.get(key_of(name)) for name in names):
-            value = self.left.pop(name, None) if name else None
-            if not (value is None or (isinstance(value, str) and not value.strip())):
+        for key in keys:
+            if key in self.left and not is_blank(value := self.left.pop(key)):
                 try:
                     return read(value)
                 except (ValueError, TypeError, OSError) as error:
-                    raise self.error(str(name), str(error)) from error
+                    raise self.error(self.names[key], str(error)) from error
         return None
 
     def named(self, name: str, flag: str) -> tuple[str]:
         if key_of(name) not in self.names:
             raise self.error(name, f"{flag} names it, but there is only {self.listing}")
-        return (name,)
+        return (key_of(name),)
 
     @property
     def listing(self) -> str:
-        return ", ".join(map(str, self.names.values())) or "an empty object"
+        return ", ".join(self.names.values())[:300] or "an empty object"
 
     def error(self, field: str, problem: str) -> InputError:
-        return InputError(f"{self.where}, field '{field}': {problem.rstrip('.')}.")
+        return Malformed(problem, field=field).located(self.where)
 
 
 def make_task(values: Any, settings: Settings, path: Path | None, line: int) -> Task:
@@ -63,47 +78,63 @@ def make_task(values: Any, settings: Settings, path: Path | None, line: int) -> 
         raise InputError(f"{where}: a task must be an object with an 'input' field.")
     row = Row(values, where)
     given, recorded = _split_log(_input(row, settings), row)
-    answer, group = settings.expected_field, settings.group_field
+    scorer = row.take(("scorer",), _texts) or ()
+    group = settings.group_field
+
+    def files(value: Any) -> tuple[TaskFile, ...]:
+        return attachments(_texts(value), path, in_skill=isinstance(values, SkillCase))
+
     return Task(
         input=given,
         recorded=recorded,
-        expected=row.take(row.named(answer, "--expected-field") if answer else EXPECTED, _expected),
+        expected=_expected(row, settings, as_json="json" in (scorer or settings.scorer or ())),
         expectations=row.take(("expectations",), _texts) or (),
         id=row.take(("id",), _name) or "",
         group=row.take(row.named(group, "--group-field") if group else ("group",), _name),
         split=row.take(("split",), _split),
-        scorer=row.take(("scorer",), _texts) or (),
+        scorer=scorer,
         agent=row.take(("agent",), _name),
-        files=row.take(("files",), lambda v: _files(v, path.parent if path else Path())) or (),
-        shared=tuple(_shared(row, settings)),
-        metadata={str(name): value for name, value in row.left.items()},
+        files=row.take(("files",), files) or (),
+        shared=_shared(row, settings),
+        metadata={row.names[key]: plain(v) for key, v in row.left.items() if not is_blank(v)},
         source=str(path or ""),
         line=line,
     )
 
 
 def _input(row: Row, settings: Settings) -> str | tuple[Message, ...]:
-    if not settings.input_field:
-        given = row.take(INPUT, _prompt)
+    columns = [row.named(name, "--input-field") for name in settings.input_field or ()]
+    if "messages" in row.left:
+        row.left["messages"] = _list_in_cell(row.left["messages"])
+    if len(columns) > 1:
+        given: Any = "\n".join(filter(None, (row.take(column, typed_text) for column in columns)))
     else:
-        parts = [
-            row.take(row.named(name, "--input-field"), _prompt) for name in settings.input_field
-        ]
-        given = parts[0] if len(parts) == 1 else "\n".join(str(part) for part in parts if part)
+        given = row.take(columns[0] if columns else INPUT, _prompt)
     if not given:
+        present = (row.names[key] for key in INPUT if key in row.names)
         raise row.error(
-            (settings.input_field or INPUT)[0],
-            f"it is missing or empty (found {row.listing}). Fill it in, or name its column with --input-field",
+            settings.input_field[0] if settings.input_field else next(present, INPUT[0]),
+            f"it is missing or empty (found {row.listing}). Fill it in, or name its column "
+            "with --input-field",
         )
-    return given
+    return given  # type: ignore[no-any-return]
 
 
 def _prompt(value: Any) -> str | tuple[Message, ...]:
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, list | tuple):
-        return tuple(map(Message.from_chat, value))
+        return tuple(map(_message, value))
     if isinstance(value, Mapping):
         raise TypeError("it must be text or a list of chat messages, not an object")
-    return as_text(value)
+    return typed_text(value)
+
+
+def _message(value: Any) -> Message:
+    message = plain(value)
+    if isinstance(value, Mapping) and isinstance(value.get("content"), str | int | float):
+        message["content"] = typed_text(value["content"])
+    return Message.from_chat(message)
 
 
 def _split_log(
@@ -113,8 +144,10 @@ def _split_log(
     if isinstance(given, str):
         return given, None
     turns = [index for index, message in enumerate(given) if message.role == "user"]
-    if not turns:
-        raise row.error("input", "the messages need a turn by the user")
+    if not turns or not (given[turns[-1]].content.strip() or given[turns[-1]].images):
+        raise row.error(
+            row.names.get("messages", "input"), "it needs a turn by the user, with text"
+        )
     asked, trace = given[: turns[-1] + 1], given[turns[-1] + 1 :]
     alone = asked[0].content if len(asked) == 1 and not asked[0].images else asked
     if not trace:
@@ -123,60 +156,80 @@ def _split_log(
     run = Execution(
         output=trace[-1].content if answered else "", trace=trace[:-1] if answered else trace
     )
-    score = row.take(("score",), read_score)
-    if correction := row.take(("correction",), as_text):
+    score = row.take(("score",), _score)
+    if correction := row.take(("correction",), typed_text):
         score = Score(hard=False, feedback=f"The user corrected it: {correction}")
     return alone, Recorded(execution=run, score=score)
 
 
-def _expected(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(value) or None
-    return dict(value) if isinstance(value, Mapping) else as_text(value)
+def _score(value: Any) -> Score:
+    if isinstance(value, str):  # a table's cell
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value.lower() if value.isalpha() else value)
+    return read_score(value)
+
+
+def _expected(row: Row, settings: Settings, *, as_json: bool) -> Any:
+    """Answers are text as typed. An object, or a list for the JSON scorer, keeps JSON's types."""
+
+    def read(value: Any) -> Any:
+        if not isinstance(value, list | tuple):
+            return _answer(value)
+        return plain(value) if as_json else [_answer(v) for v in value if v is not None] or None
+
+    if "answers" in row.left:
+        row.left["answers"] = _list_in_cell(row.left["answers"])
+    column = settings.expected_field
+    return row.take(row.named(column, "--expected-field") if column else EXPECTED, read)
+
+
+def _answer(value: Any) -> Any:
+    if isinstance(value, str):
+        return str(value)
+    return plain(value) if isinstance(value, list | tuple | Mapping) else typed_text(value)
+
+
+def _list_in_cell(value: Any) -> Any:
+    """A table's cell holds a list as JSON."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            listed = json.loads(value, parse_float=decimal)
+            room_after(listed, MAX_TASK_SIZE)
+            return listed
+    return value
 
 
 def _name(value: Any) -> str:
-    if isinstance(value, list | Mapping):
+    if isinstance(value, list | dict):
         raise TypeError("it must be a single name")
-    return as_text(value).strip()
+    return typed_text(value).strip()
 
 
 def _texts(value: Any) -> tuple[str, ...]:
+    """A list, or one text. In a text, a list of them as JSON."""
+    value = _list_in_cell(value)
     listed = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(item, str) for item in listed):
+    if not all(isinstance(item, str | Path) for item in listed):
         raise TypeError("it must be text, or a list of texts")
-    return tuple(listed)
+    return tuple(filter(None, (str(item).strip() for item in listed)))
 
 
 def _split(value: Any) -> Role:
     if key_of(value) not in SPLITS:
-        raise ValueError(f"{value!r} is not one of {', '.join(SPLITS)}")
+        raise ValueError(f"{value!r:.80} is not one of {', '.join(SPLITS)}")
     return SPLITS[key_of(value)]
 
 
-def _files(value: Any, base: Path) -> tuple[TaskFile, ...]:
-    found: dict[str, TaskFile] = {}
-    for entry in _texts(value):
-        path = base / entry
-        if not path.exists():
-            raise ValueError(f"there is no {path}. Paths are relative to the task file")
-        inside = not Path(entry).is_absolute() and ".." not in Path(entry).parts
-        top = Path(entry) if inside else Path(path.resolve().name)
-        for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-            name = (top / file.relative_to(path)).as_posix()
-            with file.open("rb") as content:
-                key = hashlib.file_digest(content, "sha256").hexdigest()
-            if (
-                found.setdefault(
-                    name, TaskFile(name=name, path=str(file.resolve()), digest=key)
-                ).digest
-                != key
-            ):
-                raise ValueError(f"two different files would both be called {name}")
-    return tuple(found.values())
-
-
-def _shared(row: Row, settings: Settings) -> list[str]:
-    """Metadata that the agent may see. Fields that were taken, like the answer, are not metadata."""
-    names = (row.names.get(key_of(name)) for name in settings.metadata or ())
-    return [str(name) for name in names if name in row.left]
+def _shared(row: Row, settings: Settings) -> tuple[str, ...]:
+    """Metadata that the agent may see, under the names that --metadata gives."""
+    for name in settings.metadata or ():
+        key = key_of(name)
+        if key in row.names and key not in row.left:
+            raise row.error(
+                row.names[key],
+                "--metadata names it, but it is the task's answer or another of its own fields, "
+                "not metadata. Leave it out of --metadata",
+            )
+        if key in row.names:
+            row.names[key] = name
+    return tuple(name for name in settings.metadata or () if key_of(name) in row.left)
