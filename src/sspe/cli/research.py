@@ -1,3 +1,156 @@
-"""Commands."""
+"""The commands that check the paper: simulate and bench."""
 
-COMMANDS: list = []
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sspe.cli.frame import takes
+from sspe.cli.runs import DryRun, Files, RunFolder
+from sspe.errors import InputError, require
+
+if TYPE_CHECKING:
+    from sspe.cli.terminal import Terminal
+    from sspe.study.results import Study
+
+
+def _several(name: str, text: str) -> Any:
+    return typer.Option(name, help=f"{text} Repeat it, or use commas.", show_default=False)
+
+
+def _listed(values: list[str] | None) -> list[str]:
+    parts = (part.strip() for value in values or () for part in value.split(","))
+    return list(dict.fromkeys(parts))
+
+
+@takes(
+    *("tasks", "execution", "budget", "writer", "max_skill_tokens", "context_tokens", "guidance"),
+    *("batch_size", "bank_size", "epochs", "discover"),
+)
+def bench(
+    terminal: "Terminal",
+    options: dict[str, Any],
+    files: Files = None,
+    run: RunFolder = "sspe-bench",
+    method: Annotated[
+        list[str] | None,
+        _several(
+            "--method",
+            "static, skillgrad, skillopt, sspe-nohistory and sspe (the default is these five), "
+            "append-failures or py:FILE:NAME.",
+        ),
+    ] = None,
+    seed: Annotated[list[str] | None, _several("--seed", "Default: 0.")] = None,
+    order: Annotated[
+        list[str] | None, _several("--order", "grouped, recurrent, interleaved or given.")
+    ] = None,
+    projections: Annotated[
+        list[str] | None, _several("--projections", "Repairs that sspe may try. Default: 1.")
+    ] = None,
+    gate: Annotated[str | None, typer.Option(help="paper (default) or careful.")] = None,
+    skill: Annotated[
+        Path | None, typer.Option(help="The starting skill. Default: a neutral one.")
+    ] = None,
+    stream_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Stream only N tasks of each group.")
+    ] = None,
+    held_out_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Score only N held-out tasks of each group.")
+    ] = None,
+    transfer: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Also score the skills with this executor.")
+    ] = None,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="The paper's protocol, on its four benchmarks.")
+    ] = False,
+    benchmark: Annotated[
+        list[str] | None, _several("--benchmark", "spreadsheetbench, searchqa, bfcl or docvqa.")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Holds a folder for each benchmark. Default: the hub."),
+    ] = None,
+    unsandboxed: Annotated[
+        bool, typer.Option("--unsandboxed", help="Run SpreadsheetBench's code with no sandbox.")
+    ] = False,
+    show: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Show one task's trajectories from a finished bench."),
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Compare methods on one stream, with the same tasks. The same command again resumes."""
+    from sspe.blocking import run_blocking
+    from sspe.cli.runs import run_folder
+    from sspe.cli.show import show_estimate
+    from sspe.study.design import Design
+    from sspe.study.estimate import estimate_bench
+    from sspe.study.runner import Bench
+
+    folder = run_folder(run)
+    if show is not None:
+        _show_task(terminal, folder, show)
+        return
+    design = Design(
+        files=files or (),
+        benchmarks=_listed(benchmark),
+        data=data and data.expanduser(),
+        unsandboxed=unsandboxed,
+        paper=paper,
+        stream_size=stream_size,
+        held_out_size=held_out_size,
+        skill=skill,
+        methods=_listed(method),
+        projections=_listed(projections),
+        orders=_listed(order),
+        seeds=_listed(seed),
+        transfer=transfer,
+    )
+    prepared = Bench(design, folder, options | ({"gate": gate} if gate else {}), terminal)
+    if dry_run:
+        show_estimate(terminal, estimate_bench(prepared))
+    else:
+        _show_study(terminal, run_blocking(prepared.run()))
+
+
+def _show_study(terminal: "Terminal", study: "Study") -> None:
+    from sspe.cli.terminal import spend_line
+    from sspe.study.files import write_files
+    from sspe.study.results import summarise
+    from sspe.study.tables import tables
+
+    result = summarise(study)
+    write_files(study, result)
+    try:
+        require("sspe.study.picture", "bench").draw(result, study.folder / "results.png")
+    except InputError as error:
+        terminal.note(f"No plot was drawn. {error}", "yellow")
+    terminal.data(result)
+    for table in tables(result):
+        terminal.say(f"\n{table.title}", "bold")
+        terminal.table(table.header, table.rows)
+    terminal.say(f"\nSpent in all: {spend_line(result)}.")
+    terminal.say(f"The tables, the frozen skills and every task's result are in {study.folder}")
+
+
+def _show_task(terminal: "Terminal", folder: Path, wanted: str) -> None:
+    from sspe.calls import clip
+    from sspe.study.files import SHOWN_LENGTH, side_by_side, trajectories
+
+    task, runs = trajectories(folder, wanted)
+    listed = [
+        row.model_dump() | {"trace": [message.as_chat() for message in execution.trace]}
+        for row, execution in runs
+    ]
+    terminal.data({"id": task.label, "input": task.text, "expected": task.expected, "runs": listed})
+    terminal.say(f"Task {task.label}", "bold")
+    terminal.say(clip(task.text, 4 * SHOWN_LENGTH))
+    if task.answers:
+        terminal.say(f"Expected: {clip(' or '.join(task.answers), SHOWN_LENGTH)}")
+    for model in dict.fromkeys(row.transfer_model for row, _ in runs):
+        terminal.say(f"\nWith {model} as the executor" if model else "")
+        table = side_by_side([run for run in runs if run[0].transfer_model == model])
+        terminal.table(table.header, table.rows)
+
+
+COMMANDS = [bench]

@@ -1,10 +1,12 @@
 """Ways to update a skill from a batch: SSPE and its baselines."""
 
+import inspect
 from typing import Any
 
 from sspe import plugins
 from sspe.errors import InputError
 from sspe.methods.algorithm import Sspe
+from sspe.methods.baselines import BASELINES
 from sspe.methods.step import Method
 
 SSPE_METHODS = ("sspe", "sspe-nohistory")
@@ -15,12 +17,19 @@ def make_method(spec: Any) -> Method:
     if spec in SSPE_METHODS:
         return Sspe(history=spec == "sspe")
     if isinstance(spec, str):
+        if spec in BASELINES:
+            return BASELINES[spec]()
         if not spec.startswith("py:"):
-            raise InputError(
-                f"Unknown method {spec!r}. Use {', '.join(SSPE_METHODS)} or py:FILE:NAME."
-            )
+            names = ", ".join([*SSPE_METHODS, *BASELINES])
+            raise InputError(f"Unknown method {spec!r}. Use {names} or py:FILE:NAME.")
         spec = plugins.load_object(spec)
-    method = spec() if isinstance(spec, type) else spec
-    if not hasattr(method, "step"):
+    try:
+        method: Method = spec() if isinstance(spec, type) else spec
+    except TypeError as error:
+        raise InputError(
+            f"Cannot make the method {spec.__name__}: {error}. "
+            "Name a class that takes no arguments, or an instance."
+        ) from error
+    if not inspect.iscoroutinefunction(getattr(method, "step", None)):
         raise InputError("A method needs `async def step(self, step)`. See docs/research.md.")
-    return method  # type: ignore[no-any-return]
+    return method

@@ -1,0 +1,1 @@
+"""`sspe bench`: several methods on one stream, with the same tasks."""
