@@ -1,0 +1,1 @@
+"""BFCL multi-turn: tool calls on the official back ends."""

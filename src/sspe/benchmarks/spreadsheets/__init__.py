@@ -1,0 +1,1 @@
+"""SpreadsheetBench: model-written code edits a workbook, and LibreOffice recalculates it."""
