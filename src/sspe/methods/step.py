@@ -29,6 +29,7 @@ class Step:
     calls: Calls  # to the evolution model
     policy: tuple[str, ...] = ()  # the user's own lines
     may_compact: bool = False
+    edit: Skill | None = None  # the hand edit under repair, if that is what this step is for
 
     def rng(self, purpose: str) -> random.Random:
         return seeded(self.settings.seed, self.index, purpose)

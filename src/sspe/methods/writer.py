@@ -59,14 +59,15 @@ class Writer(Protocol):
 
 def refusals(step: Step, candidate: Skill, banked: Sequence[Task]) -> list[str]:
     """Rule 7: why the host will not audit this candidate."""
-    faults = checks.oversize(step.skill, candidate, step.settings.max_skill_tokens)
+    base = step.edit or step.skill
+    faults = checks.oversize(base, candidate, step.settings.max_skill_tokens)
     if step.settings.size_check_only:
         return faults
     shown = [] if step.catalog.in_sample else [episode.task.text for episode in step.episodes]
     return [
         *faults,
-        *checks.losses(step.skill, candidate),
-        *checks.quotations(step.skill, candidate, banked, shown),
+        *checks.losses(base, candidate),
+        *checks.quotations(base, candidate, banked, shown),
     ]
 
 

@@ -1,0 +1,143 @@
+"""The guided writer, with a scripted model that takes the first option and follows examples."""
+
+import json
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+from test_algorithm import entries
+
+import sspe
+from sspe.calls import Unusable, read_json
+from sspe.core.skill import Skill
+from sspe.methods.guided.layout import Example, Layout, Section, one_line
+from sspe.methods.rewrite import Review, read_draft
+from sspe.protocols import Reply
+
+KINDS = {"Fruit": ["apple", "pear"], "Tool": ["saw", "drill"], "Pet": ["cat", "dog"]}
+
+
+def labelled(lead=True):
+    splits = ["stream"] * 8 + ["bank"] * 4 + ["held_out"] * 4
+    return [
+        {
+            "input": f"{kind}{':' * lead} {things[n % 2]} number {n}",
+            "expected": f"bin_{things[n % 2][::-1]}",
+            "group": kind.lower(),
+            "split": split,
+        }
+        for kind, things in KINDS.items()
+        for n, split in enumerate(splits)
+    ]
+
+
+class Chooser:
+    name = "chooser"
+
+    def __init__(self):
+        self.prompts = []
+
+    async def complete(self, request):
+        prompt, schema = request.messages[0].content, request.json_schema
+        self.prompts.append(prompt)
+        if schema is None:
+            return Reply(text="OK")
+        kinds = list(dict.fromkeys(re.findall(r"^(?:-|Request:) (\w+)", prompt, re.MULTILINE)))
+        if "prefixItems" not in schema:
+            return Reply(text=json.dumps(kinds[: schema["maxItems"]]))
+        options = [item["enum"] for item in schema["prefixItems"]]
+        return Reply(text=json.dumps([next((k for k in kinds if k in o), o[0]) for o in options]))
+
+
+async def imitator(skill, task):
+    example = re.search(rf"{task.input.split()[1]} number \d+ -> (\w+)", skill)
+    return example[1] if example else "no idea"
+
+
+def evolve(tasks, model=None, agent=imitator, **options):
+    return sspe.evolve(
+        tasks, run="run", model=model or Chooser(), agent=agent, writer="guided", **options
+    )
+
+
+def test_it_adds_a_section_for_each_group_and_leaves_the_users_text_alone():
+    own = "# Sorting\n\nBe polite.\n\n## Notes\nA -> B\n"
+    result = evolve(labelled(), skill=own)
+    layout = Layout.of(Skill.of(result.skill))
+    assert result.skill.startswith(own)
+    assert [section.heading for section in layout.sections] == list(KINDS)
+    assert set(layout.sections[0].labels) == {"bin_elppa", "bin_raep"}
+    assert result.held_out.after == 1
+    assert result.model_calls <= 3 * result.steps
+
+
+def test_its_projection_sees_what_broke_and_moves_the_harmed_section():
+    async def nearsighted(skill, task):
+        crowded = "Fruit" in task.input and "## Fruit" not in skill[skill.rfind("## ") :]
+        return "no idea" if crowded else await imitator(skill, task)
+
+    result = evolve(labelled(), agent=nearsighted)
+    assert (result.projections, result.held_out.after) == (2, 1)
+    assert Layout.of(Skill.of(result.skill)).sections[-1].heading == "Fruit"
+
+
+def test_discovery_by_lead_in_asks_the_model_to_file_nothing():
+    model = Chooser()
+    assert evolve(labelled(), model, discover=True, order="interleaved").held_out.after == 1
+    assert len({handle for entry in entries() for handle in entry.findings.filed.values()}) == 3
+    assert not [prompt for prompt in model.prompts if "domain" in prompt]
+
+
+def test_discovery_without_lead_ins_lets_the_model_name_and_pick():
+    assert evolve(labelled(lead=False), discover=True, order="interleaved").held_out.after == 1
+    assert len({handle for entry in entries() for handle in entry.findings.filed.values()}) == 3
+
+
+def test_it_compacts_by_dropping_spare_examples():
+    before = evolve(labelled()).skill
+    after = sspe.compact("run", model=Chooser(), agent=imitator)
+    assert after.committed
+    assert (before.count(" -> "), after.skill.count(" -> ")) == (12, 6)
+
+
+def test_with_no_split_it_may_list_labels_but_quotes_no_task():
+    async def reads_labels(skill, task):
+        label = f"bin_{task.input.split()[1][::-1]}"
+        return label if label in skill else "no idea"
+
+    result = evolve(labelled()[:6], agent=reads_labels, no_split=True)
+    assert (result.held_out, result.in_sample.after) == (None, 1)
+    assert "number" not in result.skill.split("##")[1]
+
+
+lines = st.text(min_size=1).map(lambda text: one_line(text, 50)).filter(bool)
+
+
+@given(st.lists(st.builds(Example, lines, lines), min_size=1, max_size=4), lines)
+def test_any_section_reads_back_as_it_was_written(examples, heading):
+    skill = Layout.of(Skill.of("Own text.\n")).put(Section(heading, (), tuple(examples))).skill
+    again = Layout.of(skill)
+    assert (again.own.strip(), again.skill) == ("Own text.", skill)
+
+
+PIECES = [
+    "<skill>",
+    "</skill>",
+    '<file path="references/a.md">',
+    '<file path="../x">',
+    "</file>",
+    "<no-update>",
+]
+PIECES += ["<forecast>", "\n", "---\n", "{", "}", "[", '"ratings":', '"\\ud800"', "```"]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=12).map("".join))
+def test_any_reply_is_read_or_called_unusable(reply):
+    for read in (lambda text: read_draft(text, Skill.of("Old.\n")), read_json(Review)):
+        try:
+            skill = getattr(read(reply), "skill", None)
+        except Unusable:
+            continue
+        assert skill is None or (
+            skill.body.strip() and set(skill.files) <= {"SKILL.md", "references/a.md"}
+        )

@@ -1,0 +1,112 @@
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from test_algorithm import entries, oldest
+from test_rules import evolve, roles
+from world import TOPICS, World, agent, make_tasks, solve, write_tasks
+
+import sspe
+from sspe.run.folder import Run
+
+APP = Path(__file__).parents[1] / "examples" / "live_app.py"
+
+
+def report(live, task):
+    skill = live.skill
+    output = solve(skill, task["input"])
+    return live.report(
+        task["input"], output, expected=task["expected"], group=task["group"], skill=skill
+    )
+
+
+def test_reported_tasks_teach_the_skill_without_being_run_again():
+    world = World(harms=oldest)
+    with sspe.Live("run", model=world, gate="paper") as live:
+        tasks = make_tasks(TOPICS[:2])
+        assert all(report(live, task) for task in tasks[:12])
+        assert live.step() == []
+        assert all(report(live, task) for task in tasks[12:])
+        assert not report(live, tasks[0])
+        assert [step.committed for step in live.step()] == [True, True]
+        assert "Know amber.\nKnow birch." in live.skill
+    assert len(roles()) == len(tasks)
+    ran = {prompt.splitlines()[-1] for prompt in world.asked("execute")}
+    assert {roles()[text] for text in ran} == {"bank"}
+    assert {seen.skill for seen in entries()[2].batch} == {entries()[0].skill}
+
+
+def test_reporting_from_many_threads_never_waits_for_a_step():
+    entered, release = threading.Event(), threading.Event()
+
+    class Stuck(World):
+        def propose(self, prompt):
+            entered.set()
+            release.wait(60)
+            return super().propose(prompt)
+
+    tasks = make_tasks()
+    with sspe.Live("run", model=Stuck(), agent=agent, background=True) as live:
+        for task in tasks[:16]:
+            report(live, task)
+        assert entered.wait(60)
+        with sspe.Live("run") as other, ThreadPoolExecutor(8) as pool:
+            new = list(pool.map(report, [live, other] * 32, [t for t in tasks[16:] for _ in "12"]))
+            assert other.step() == []
+        assert (sum(new), len(entries())) == (32, 1)
+        release.set()
+    assert len(roles()) == len(tasks)
+
+
+def test_a_report_needs_something_to_learn_from():
+    with sspe.Live("run") as live:
+        with pytest.raises(sspe.InputError, match="needs a `score`"):
+            live.report("a question", "an answer")
+        with pytest.raises(sspe.InputError, match="not a score"):
+            live.report("a question", "an answer", score=5)
+
+
+def test_the_example_application_is_killed_halfway_and_loses_nothing(serve, task_file):
+    command = [sys.executable, APP, task_file, "run", "scripted", serve(World(oldest)).url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as app:
+        reported = {app.stdout.readline().removeprefix("reported ").strip() for _ in range(24)}
+        app.kill()
+    with Run(Path("run")) as run:
+        assert reported <= {task.text for _, task in run.journal.read("inbox", sspe.core.data.Task)}
+    printed = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
+    assert all(f"Know {topic}." in printed for topic in TOPICS[:3])
+    streamed = [seen.task for entry in entries() for seen in entry.batch]
+    assert len(roles()) == 48
+    assert len(streamed) == len(set(streamed)) == list(roles().values()).count("stream")
+
+
+def logged(task, **verdict):
+    call = {"id": "1", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": task["input"]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "nothing found"},
+        {"role": "assistant", "content": "no idea"},
+    ]
+    return {"messages": messages, "group": task["group"], **verdict}
+
+
+def test_logs_feed_diagnosis_and_only_tasks_that_can_be_scored_again_are_banked():
+    tasks = make_tasks(TOPICS[:1], stream=12, bank=20, held_out=0)
+    lines = [logged(task, correction="Use the code.") for task in tasks[:12]]
+    lines += [logged(task, score=0, expected=task["expected"]) for task in tasks[12:]]
+    world = World()
+    result = evolve(world, write_tasks(Path("log.jsonl"), lines), agent=None, gate="paper")
+    assert "Know amber." in result.skill
+    assert "calls look_up({})" in world.asked("diagnose")[0]
+    assert "Use the code." in world.asked("diagnose")[0]
+    assert {roles()[task["input"]] for task in tasks[:12]} == {"stream"}
+    assert "stream" not in {roles()[prompt.splitlines()[-1]] for prompt in world.asked("execute")}
+
+
+def test_logs_without_a_score_are_refused():
+    with pytest.raises(sspe.InputError, match="usable score"):
+        evolve(World(), [logged(task) for task in make_tasks()])

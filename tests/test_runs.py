@@ -1,0 +1,198 @@
+"""The run folder, options and commands, as a user meets them."""
+
+import asyncio
+import base64
+import json
+from pathlib import Path
+
+import pytest
+from test_algorithm import entries, oldest
+from test_rules import evolve
+from world import TOPICS, World, agent, make_tasks, write_tasks
+
+import sspe
+
+
+def test_the_same_command_costs_nothing_and_then_takes_added_tasks(cli, serve, task_file):
+    server = serve(World(oldest))
+    first = cli("evolve", task_file, "--run", "run", "--json", *server.flags).json
+    asked = len(server.requests)
+    assert cli("evolve", task_file, "--run", "run", "--json").json == first
+    assert len(server.requests) == asked
+    write_tasks(task_file, make_tasks(TOPICS[:4]))
+    grown = cli("evolve", task_file, "--run", "run", "--json").json
+    assert (grown["steps"], grown["held_out"]["tasks"], grown["held_out"]["after"]) == (4, 16, 1)
+
+
+def test_changed_settings_are_named_or_refused(cli, serve, task_file):
+    command = ["evolve", task_file, "--run", "run", *serve().flags]
+    cli(*command)
+    assert "--projections was 1 and is now 2" in cli(*command, "--projections", 2).err
+    refused = cli(*command, "--seed", 5)
+    assert refused.status == 2
+    assert "--seed was 0 and is now 5" in refused.err
+
+
+def test_a_python_object_must_be_given_again(cli):
+    evolve(World())
+    assert "Python object" in cli("evolve", "--run", "run").err
+
+
+def test_a_second_epoch_streams_each_task_again():
+    assert evolve(World()).steps == 3
+    assert evolve(World(), epochs=2).steps == 6
+
+
+def test_a_seed_shuffles_within_groups():
+    evolve(World(), batch_size=4)
+    evolve(World(), batch_size=4, run="seeded", seed=1)
+    plain, seeded = (
+        [seen.task for e in entries(run) for seen in e.batch] for run in ("run", "seeded")
+    )
+    assert plain != seeded
+    assert set(plain[:8]) == set(seeded[:8])
+
+
+def test_several_files_without_groups_are_a_group_each():
+    tasks = make_tasks(TOPICS[:2], grouped=False)
+    files = [
+        write_tasks(Path("may.jsonl"), tasks[:16]),
+        write_tasks(Path("june.jsonl"), tasks[16:]),
+    ]
+    assert list(evolve(World(), files).held_out.groups) == ["may", "june"]
+
+
+def test_too_few_tasks_are_refused_unless_in_sample(cli, serve):
+    server = serve()
+    command = [
+        "evolve",
+        write_tasks(Path("few.jsonl"), make_tasks()[:6]),
+        "--run",
+        "run",
+        *server.flags,
+    ]
+    refused = cli(*command)
+    assert (refused.status, server.requests, Path("run").exists()) == (2, [], False)
+    assert "--no-split" in refused.err
+    assert "In-sample" in cli(*command, "--no-split").out
+    result = cli(*command, "--json").json
+    assert (result["held_out"], result["in_sample"]["after"]) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cure"),
+    [
+        (["--agent", "cmd:cat"], "--model"),
+        (["--model", "gpt-5"], "--base-url"),
+        (["--base-url", "http://127.0.0.1:1/v1"], "--model"),
+        (["--model", "cmd:cat", "--max-cost", 1], "--rollout-cost"),
+        (["--model", "cmd:cat", "--scorer", "fuzzy"], "contains"),
+        (["--model", "cmd:cat", "--batch-size", 0], "at least 1"),
+        (["--model", "cmd:cat", "--skill", "absent.md"], "absent.md"),
+        (["--model", "cmd:cat", "--agent", "py:absent.py:run"], "absent.py"),
+        (["--model", "local:absent.gguf"], "absent.gguf"),
+    ],
+)
+def test_bad_usage_names_the_cure_and_leaves_nothing_behind(cli, task_file, flags, cure):
+    ran = cli("evolve", task_file, "--run", "run", *flags)
+    assert (ran.status, Path("run").exists()) == (2, False)
+    assert cure in ran.err
+    assert "Traceback" not in ran.err
+
+
+def test_debug_shows_the_traceback(cli):
+    assert "Traceback" in cli("eval", "absent.jsonl", "--debug").err
+
+
+def test_a_cost_cap_holds_with_an_assumed_price(cli, serve, task_file):
+    flags = [
+        "--max-cost",
+        0.1,
+        "--rollout-cost",
+        0.01,
+        "--concurrency",
+        1,
+        "--json",
+        *serve().flags,
+    ]
+    ran = cli("evolve", task_file, "--run", "run", *flags)
+    assert (ran.status, ran.json["cost"]) == (4, pytest.approx(0.1))
+
+
+def test_the_dry_run_warns_about_an_agents_tools(cli, task_file):
+    ran = cli(
+        "evolve", task_file, "--run", "run", "--agent", "cmd:cat", "--model", "cmd:cat", "--dry-run"
+    )
+    assert "many times, and several at once" in ran.out
+
+
+def test_options_come_from_the_config_file_and_flags_win(cli, serve, task_file):
+    config = f'tasks = "{task_file.name}"\nrun = "run"\nmodel = "m"\nbase-url = "{serve().url}"\n'
+    Path("sspe.toml").write_text(config + "batch_size = 2\nepochs = 2\n", encoding="utf-8-sig")
+    assert cli("evolve", "--epochs", 1, "--json").json["steps"] == 12
+    Path("sspe.toml").write_text("batchsize = 2", encoding="utf-8")
+    assert "Did you mean batch_size?" in cli("evolve").err
+
+
+def test_what_an_agent_prints_stays_out_of_the_json(cli, task_file):
+    Path("noisy.py").write_text(
+        "def run(skill, task):\n    print('hi')\n    return 'x'", encoding="utf-8"
+    )
+    assert cli("eval", task_file, "--agent", "py:noisy.py:run", "--json").json["tasks"] == 48
+
+
+def test_eval_takes_a_split_and_a_runs_skill(cli, serve, task_file):
+    cli("evolve", task_file, "--run", "run", *serve().flags)
+    command = ["eval", task_file, "--run", "run", "--split", "test", "--json"]
+    assert [cli(*command).json[key] for key in ("tasks", "accuracy")] == [12, 1]
+    assert cli(*command, "--no-skill").json["accuracy"] == 0
+
+
+def test_a_tasks_image_reaches_the_model(serve):
+    Path("page.png").write_bytes(b"\x89PNG pixels")
+    server = serve(
+        intercept=lambda handler, _: handler.answer(
+            200, {"choices": [{"message": {"content": "7"}}]}
+        )
+    )
+    task = {"input": "Which page?", "expected": "7", "files": "page.png"}
+    assert sspe.evaluate([task], **server.options).accuracy == 1
+    assert base64.b64encode(b"\x89PNG pixels").decode() in json.dumps(server.requests[-1])
+
+
+def test_it_works_inside_a_running_event_loop_as_in_a_notebook():
+    async def cell():
+        return sspe.evolve(make_tasks(), run="run", model=World(), agent=agent)
+
+    assert asyncio.run(cell()).held_out.after == 1
+
+
+def test_unusable_replies_degrade_and_the_run_goes_on():
+    class Vague(World):
+        diagnose = momentum = lambda self, prompt: ""
+        remember = review = lambda self, prompt: "Hard to say."
+
+    assert evolve(Vague(harms=oldest), gate="paper").held_out.after == 1
+    last = entries()[-1]
+    assert {text.split(":")[0] for text in last.degraded} == {
+        "diagnose",
+        "momentum",
+        "remember",
+        "review",
+    }
+    assert [risk.level for risk in last.findings.risks] == ["uncertain"]
+    assert "no idea" in next(iter(last.findings.diagnoses.values()))
+
+
+def test_a_later_projection_sees_every_earlier_attempt():
+    class SecondTry(World):
+        def project(self, prompt):
+            mended = super().project(prompt)
+            return (
+                mended
+                if '<attempt number="2"' in prompt
+                else mended.replace("</skill>", "Forget amber.\nHm.</skill>")
+            )
+
+    assert evolve(SecondTry(oldest), make_tasks(TOPICS[:2]), projections=2).commits == 2
+    assert len(entries()[-1].findings.attempts) == 3
