@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sspe.errors import BudgetReached, InputError, SspeError, Unavailable
 
 if TYPE_CHECKING:
-    from sspe.api import compact, estimate, evaluate, evolve
+    from sspe.api import check, compact, estimate, evaluate, evolve
     from sspe.core.data import Score
     from sspe.events import Notice, Phase, Spent, StepFinished
     from sspe.live import Live
@@ -26,6 +26,7 @@ __all__ = [
     "SspeError",
     "StepFinished",
     "Unavailable",
+    "check",
     "compact",
     "estimate",
     "evaluate",

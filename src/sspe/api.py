@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from sspe.blocking import run_blocking
+from sspe.checking.compare import prepared
+from sspe.checking.results import CheckResult
 from sspe.events import Listener, StepFinished, ignore
+from sspe.history.versions import VersionSource
 from sspe.run import compact as compacting
 from sspe.run import evaluate as evaluating
 from sspe.run import evolve as evolving
@@ -56,6 +59,25 @@ def evaluate(
     folder = Path(run) if run else None
     with evaluating.select(tasks, folder, options, on_event, split=split, limit=limit) as selection:
         return run_blocking(evaluating.evaluate(selection, selection.skill(skill)))
+
+
+def check(
+    old: VersionSource,
+    new: VersionSource,
+    tasks: Sources = (),
+    *,
+    run: Folder | None = None,
+    repair: bool = False,
+    strict: bool = False,
+    on_event: Listener = ignore,
+    **options: Any,
+) -> CheckResult:
+    """Did an edit break anything? Compares two skills on tasks, or on the banks of `run`."""
+    folder = Path(run) if run else None
+    with prepared(
+        old, new, tasks, folder, options, on_event, repair=repair, strict=strict
+    ) as checker:
+        return run_blocking(checker.run())
 
 
 def compact(run: Folder, *, on_event: Listener = ignore, **options: Any) -> StepFinished:

@@ -1,0 +1,1 @@
+"""`sspe check`: did an edit break anything, and can it be mended?"""

@@ -1,0 +1,1 @@
+"""A run's versions: naming, comparing, restoring and exporting them."""
