@@ -11,7 +11,10 @@ from sspe.errors import InputError, require
 
 if TYPE_CHECKING:
     from sspe.cli.terminal import Terminal
+    from sspe.simulator.study import Results
     from sspe.study.results import Study
+
+MOST_WORLDS = 20_000  # the whole sweep then holds about a gigabyte of results
 
 
 def _several(name: str, text: str) -> Any:
@@ -21,6 +24,73 @@ def _several(name: str, text: str) -> Any:
 def _listed(values: list[str] | None) -> list[str]:
     parts = (part.strip() for value in values or () for part in value.split(","))
     return list(dict.fromkeys(parts))
+
+
+def _factor(text: str) -> Any:
+    return typer.Option(help=f"One configuration: {text}.", show_default=False)
+
+
+def simulate(
+    terminal: "Terminal",
+    worlds: Annotated[int, typer.Option(help="Paired worlds for each configuration.")] = 100,
+    seed: Annotated[int, typer.Option(help="Draws other worlds.")] = 0,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a row for each world and policy.")
+    ] = None,
+    plots: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw Figure 2 and the scaling slices.")
+    ] = None,
+    capabilities: Annotated[int | None, _factor("latent capabilities (4)")] = None,
+    batches: Annotated[int | None, _factor("batches for each capability (5)")] = None,
+    batch_size: Annotated[int | None, _factor("tasks in a batch or an audit (8)")] = None,
+    interference: Annotated[float | None, _factor("the size of a harmful effect (0.22)")] = None,
+    positive_transfer: Annotated[float | None, _factor("that of a helpful one (0.025)")] = None,
+    scope_error: Annotated[float | None, _factor("how often harm is not foreseen (0.2)")] = None,
+    projection_success: Annotated[float | None, _factor("how often a repair works (0.9)")] = None,
+    retention: Annotated[float | None, _factor("the share of gain a repair keeps (0.86)")] = None,
+    drift: Annotated[str | None, _factor("none, gradual or abrupt (none)")] = None,
+    arrival: Annotated[str | None, _factor("contiguous or recurrent (recurrent)")] = None,
+) -> None:
+    """Run the paper's controlled study, with no model: all 113 configurations, or one by flags."""
+    from sspe.simulator.configurations import configuration, sweep
+
+    factors = {
+        "capabilities": capabilities,
+        "batches": batches,
+        "batch_size": batch_size,
+        "interference": interference,
+        "positive_transfer": positive_transfer,
+        "scope_error": scope_error,
+        "projection_success": projection_success,
+        "retention": retention,
+        "drift": drift,
+        "arrival": arrival,
+    }
+    given = {name: value for name, value in factors.items() if value is not None}
+    configs = [configuration(**given)] if given else sweep()
+    if not 2 <= worlds <= MOST_WORLDS:
+        raise InputError(f"--worlds must be from 2 to {MOST_WORLDS}, not {worlds}.")
+    study = require("sspe.simulator.study", "bench")
+    pictures = require("sspe.simulator.pictures", "bench") if plots else None
+    results = study.simulate(configs, worlds, seed)
+    if csv:
+        study.write_csv(results, csv)
+        terminal.note(f"Wrote {csv}")
+    for path in pictures.draw(results, plots) if pictures else ():
+        terminal.note(f"Wrote {path}")
+    _show_simulation(terminal, results, worlds)
+
+
+simulate.ignores_config = True  # type: ignore[attr-defined]
+
+
+def _show_simulation(terminal: "Terminal", results: "Results", worlds: int) -> None:
+    from sspe.simulator import tables
+
+    terminal.data(tables.main_means(results))
+    for title, header, rows in tables.tables(results, worlds):
+        terminal.say(f"\n{title}", "bold")
+        terminal.table(header, rows)
 
 
 @takes(
@@ -153,4 +223,4 @@ def _show_task(terminal: "Terminal", folder: Path, wanted: str) -> None:
         terminal.table(table.header, table.rows)
 
 
-COMMANDS = [bench]
+COMMANDS = [simulate, bench]
