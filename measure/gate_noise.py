@@ -16,11 +16,13 @@ for gate in ("careful", "paper"):
             *(gate_trial(gate, gains, losses, s) for s in range(trials)), strict=True
         )
         print(
-            f"{gate}: gains {gains}, loses {losses}: admits {mean(admitted):.1%}, {mean(executions):.0f} executions"
+            f"{gate}: gains {gains}, loses {losses}: "
+            f"admits {mean(admitted):.1%}, {mean(executions):.0f} executions"
         )
     with tempfile.TemporaryDirectory() as folder:
         runs = [rare_faults(Path(folder, str(seed)), seed, gate) for seed in range(seeds)]
     mended, sixth = zip(*runs, strict=True)
     print(
-        f"{gate}: mends {mean(mended):.2f} of five rare faults, and a later one in {sum(sixth)} of {seeds} runs"
+        f"{gate}: mends {mean(mended):.2f} of five rare faults, "
+        f"and a later one in {sum(sixth)} of {seeds} runs"
     )

@@ -36,7 +36,7 @@ class Flipping:
 
 
 def gate_trial(gate, gains, losses, seed):
-    """Whether the gate admits a candidate, and the executions that it took beyond the parent's first.
+    """Whether the gate admits a candidate, and its executions beyond the parent's first runs.
 
     There are a current bank and seven old ones, each of eight tasks with half solved.
     """

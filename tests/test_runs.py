@@ -196,3 +196,15 @@ def test_a_later_projection_sees_every_earlier_attempt():
 
     assert evolve(SecondTry(oldest), make_tasks(TOPICS[:2]), projections=2).commits == 2
     assert len(entries()[-1].findings.attempts) == 3
+
+
+def test_a_task_that_holds_a_key_is_stored_without_it_and_known_again(monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "sk-made-up-123")
+    monkeypatch.setenv("OTHER_KEY", "Handle")
+    tasks = make_tasks()
+    tasks[0]["input"] = tasks[0]["input"].replace("item", "sk-made-up-123")
+    first, events = evolve(World(), tasks), []
+    assert first.held_out.after == 1
+    assert evolve(World(), tasks, on_event=events.append) == first
+    assert not [event for event in events if "new tasks" in getattr(event, "text", "")]
+    assert b"sk-made-up" not in b"".join(path.read_bytes() for path in Path("run").iterdir())

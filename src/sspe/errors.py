@@ -7,6 +7,8 @@ from types import ModuleType
 from typing import Any
 
 SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+# A stand-in such as "ollama" or "placeholder" is no secret, and would match ordinary text.
+SECRET_VALUE = re.compile(r"sk-\S{3,}|(?=.*\d)(?=.*[A-Za-z])\S{10,}|\S{20,}")
 
 
 class SspeError(Exception):
@@ -46,8 +48,8 @@ class BudgetReached(SspeError):
 
 def secrets() -> list[str]:
     """Values in the environment that must not be stored or shown."""
-    # A short value is a stand-in such as "ollama", and would match ordinary text.
-    return [value for name, value in os.environ.items() if SECRET_NAME.search(name) and value[11:]]
+    named = (value.strip() for name, value in os.environ.items() if SECRET_NAME.search(name))
+    return list(filter(SECRET_VALUE.fullmatch, named))
 
 
 def redact(text: str, hidden: list[str]) -> str:

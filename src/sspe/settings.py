@@ -25,7 +25,7 @@ def option(
 
 @dataclass(frozen=True)
 class Settings:
-    """From Python, `model`, `executor`, `judge`, `agent`, `scorer` and `method` take objects too."""
+    """From Python, `model`, `executor`, `judge`, `agent`, `scorer` and `method` take objects."""
 
     input_field: list[str] | None = option(
         None, "tasks", "kept", "The column that holds the input. Repeat it to join columns."

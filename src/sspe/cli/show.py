@@ -54,9 +54,7 @@ def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
 
 def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
     terminal.data(estimate)
-    terminal.say(
-        f"Dry run: nothing was spent. {estimate.steps} steps and about {estimate.model_calls:,} model calls."
-    )
+    terminal.say(f"Dry run: {estimate.steps} steps, about {estimate.model_calls:,} model calls.")
     terminal.table(
         ["", "Likely", "With every repair and re-run"],
         [

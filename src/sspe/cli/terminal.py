@@ -1,4 +1,4 @@
-"""Everything that reaches the terminal. Results go to standard output, progress to standard error."""
+"""All terminal output. Results go to standard output, and progress to standard error."""
 
 import json
 import re

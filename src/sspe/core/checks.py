@@ -42,7 +42,7 @@ def losses(parent: Skill, candidate: Skill) -> Iterator[str]:
 def quotations(
     parent: Skill, candidate: Skill, banked: Sequence[Task], shown: Iterable[str] = ()
 ) -> Iterator[str]:
-    """Lines that quote a bank task. Words already in the parent or in `shown` are not the bank's."""
+    """Lines that quote a bank task. Words from the parent or from `shown` do not count."""
     written = _words("\n".join(candidate.files.values()))
     known = _words("\n".join([*parent.files.values(), *shown]))
     new_phrases = _phrases(written) - _phrases(known)

@@ -39,6 +39,7 @@ class Sspe:
             shorter = await compact(step)
             if shorter.skill != step.skill:
                 return shorter
+            draft = Draft(None, f"{draft.summary}, and no shorter skill made room")
         risks = await turn.review(draft, current)
         audited = turn.route(risks)
         decision = await audit_and_project(
@@ -121,7 +122,7 @@ class Turn:
             if draft.skill and not await can_win(draft.skill):
                 return Draft(
                     None,
-                    "skipped, as the bank has full marks and the proposal copies every open failure",
+                    "skipped, as the bank has full marks and copied failures prove nothing",
                 )
             return draft
 

@@ -95,7 +95,7 @@ class Memory:
     async def consolidate(
         self, writer: Writer, filed: Filed, diagnoses: Diagnoses
     ) -> tuple[list[Capsule], list[Capsule]]:
-        """Record a micro-capsule for each capability of the batch, and its capsule's next version."""
+        """For each capability of the batch: a micro-capsule, and its capsule's next version."""
         results = await together(
             *(
                 writer.remember(

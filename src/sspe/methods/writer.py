@@ -73,7 +73,8 @@ def refusals(step: Step, candidate: Skill, banked: Sequence[Task]) -> list[str]:
 
 def own_diagnosis(episode: Episode) -> str:
     run, score = episode.outcome.execution, episode.outcome.score
-    return f"The agent replied {clip(run.output, 200)!r}, and failed. {clip(score.feedback, 300)}".strip()
+    reply, feedback = clip(run.output, 200), clip(score.feedback, 300)
+    return f"The agent replied {reply!r}, and failed. {feedback}".strip()
 
 
 def samples(tasks: Sequence[Task], earlier: Sequence[str] = ()) -> tuple[str, ...]:

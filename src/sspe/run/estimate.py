@@ -145,9 +145,7 @@ def _result(
     engine: Engine, steps: int, likely: Tally, worst: Tally, tasks: Sequence[Task]
 ) -> Estimate:
     settings = engine.settings
-    notes = [
-        f"Replies are assumed to be {REPLY_TOKENS} tokens. Only --max-rollouts, --max-tokens and --max-cost are caps."
-    ]
+    notes = [f"Replies are assumed to be {REPLY_TOKENS} tokens. An estimate is no cap."]
     if settings.agent or any(task.agent for task in tasks):
         notes += [
             TOOLS_WARNING,

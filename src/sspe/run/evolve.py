@@ -81,11 +81,8 @@ def _prepared(
     with Run(folder, emit, create=True, dry=dry) as run, run.locked():
         open_or_begin(run, settings, given, adopt=adopt)
         if setup and not dry:
-            emit(
-                Notice(
-                    f"Resuming {folder} after {run.journal.snapshot().steps} steps, with {model.name}."
-                )
-            )
+            steps = run.journal.snapshot().steps
+            engine.notify(f"Resuming {folder} after {steps} steps, with {model.name}.")
         intake = Intake(run, engine)
         intake.add(tasks)
         intake.add_reported()

@@ -6,7 +6,7 @@ from pathlib import Path
 from sspe.core import splits
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.data import Task
-from sspe.errors import InputError
+from sspe.errors import InputError, redact, secrets
 from sspe.journal import Batch
 from sspe.methods import SSPE_METHODS
 from sspe.run.engine import Engine
@@ -27,6 +27,13 @@ def refuse_too_few(tasks: list[Task], settings: Settings) -> None:
         )
 
 
+def _as_stored(task: Task, hidden: list[str]) -> Task:
+    """The journal keeps no key, and a task must be known again by what it does keep."""
+    text = task.model_dump_json()
+    stored = redact(text, hidden)
+    return task if stored == text else Task.model_validate_json(stored)
+
+
 class Intake:
     """Only the holder of the run's lock may use it."""
 
@@ -44,6 +51,8 @@ class Intake:
     def add(self, tasks: list[Task], *, trickling: bool = False) -> None:
         if not tasks:
             return
+        if hidden := secrets():
+            tasks = [_as_stored(task, hidden) for task in tasks]
         self._decide_boundaries(tasks, trickling)
         catalog = self.run.catalog
         given = self._distinct(grouped_by_file(tasks) if self.run.setup.grouped_by_file else tasks)
@@ -146,23 +155,21 @@ class Intake:
             f"{roles['held_out']} held out."
         )
         if not catalog.placements and not roles["held_out"]:
-            self.notify(
-                "There is no held-out split, so no figure will show how the skill does on new tasks."
-            )
+            self.notify("There is no held-out split, so no figure will show results on new tasks.")
         if pooled := {str(p.task.group) for p in placements if p.pool == splits.SMALL_GROUPS}:
             self.notify(
                 f"Small groups are pooled, and share one bank: {', '.join(sorted(pooled))}."
             )
         if surplus := sum(p.task.split == "bank" and p.role == "stream" for p in placements):
             self.notify(
-                f"{surplus} tasks marked for a bank stream instead. Raise --bank-size to bank them."
+                f"{surplus} tasks marked for a bank stream instead, as --bank-size is full."
             )
         banked = {p.pool for p in placements if p.role == "bank"}
         banked |= {pool for pool, counts in catalog.counts.items() if counts["bank"]}
         if lacking := {p.pool or "the stream" for p in placements if p.pool not in banked}:
             self.notify(
                 f"No bank task for {', '.join(sorted(lacking))}, so nothing can be learnt there. "
-                "A bank needs tasks that can be run and scored again, marked `split: bank` or not at all."
+                "A bank needs tasks that can be scored again, with `split` as bank or left out."
             )
 
     def _corrections(self, given: dict[str, Task], catalog: Catalog) -> list[Placement]:

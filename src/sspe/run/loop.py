@@ -91,17 +91,14 @@ def seal_update(run: Run, engine: Engine, step: Step, update: Update) -> StepFin
 
 
 async def measure(run: Run, engine: Engine) -> Measurement | None:
-    """Score the starting skill and the current one on the held-out tasks. No decision reads this."""
+    """Score the first skill and the current one on the held-out tasks. No decision reads this."""
     catalog = run.catalog
     tasks = catalog.with_role("stream" if catalog.in_sample else "held_out")
     tasks = list(filter(engine.can_score, tasks))
     if not tasks:
         return None
-    engine.emit(
-        Phase(
-            f"Scoring {len(tasks)} {'in-sample' if catalog.in_sample else 'held-out'} tasks before and after"
-        )
-    )
+    kind = "in-sample" if catalog.in_sample else "held-out"
+    engine.emit(Phase(f"Scoring {len(tasks)} {kind} tasks before and after"))
     skills = run.skill, run.journal.skill(run.entry(0).skill)
     marks = list(
         map(Mark.of, await engine.rollouts.run([Job(s, task) for s in skills for task in tasks]))

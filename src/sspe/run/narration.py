@@ -81,7 +81,7 @@ def step_event(entry: Entry, journal: Journal, catalog: Catalog) -> StepFinished
 def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:
     steps = [entry for entry in entries if entry.kind == "step"]
     if not steps:
-        return "Nothing was committed, because no task streams. Add tasks, or mark some `split: stream`."
+        return "Nothing was committed, as no task streams. Add tasks, or mark some `split: stream`."
     cause, count = Counter(_cause(entry, settings) for entry in steps).most_common(1)[0]
     return f"Nothing was committed. In {count} of {len(steps)} steps, {cause}"
 
@@ -91,14 +91,14 @@ def _cause(entry: Entry, settings: Settings) -> str:
     if "confirmed" in reason:
         return (
             "no capability was confirmed, because none had a bank (under discovery, four reserved "
-            "tasks). Add tasks that can be run and scored, leave `split` out, or give each a `group`."
+            "tasks). Add tasks that can be scored, leave `split` out, or give each a `group`."
         )
     if all(seen.mark.hard for seen in entry.batch):
         return "the skill solved the whole batch. Add tasks that it fails."
     if "max-skill-tokens" in reason:
         return "the candidate was too long. Raise --max-skill-tokens, or run sspe compact."
     if "loses" in reason:
-        return "each candidate broke tasks that work now. Try more --projections, or a stronger --model."
+        return "each candidate broke old tasks. Try more --projections, or a stronger --model."
     if "gains nothing" in reason:
         gate = "the careful gate" if settings.gate == "paper" else "a stronger --model"
         return (

@@ -1,4 +1,4 @@
-"""A guided skill: the user's own text, then sections of examples. Read back from the text itself."""
+"""A guided skill: the user's own text, then sections of examples. It needs no other state."""
 
 import re
 from collections import Counter
@@ -12,7 +12,8 @@ ARROW = " -> "  # in a Task/Reply form, small models go on to invent the next ta
 LABELS = "Classify such a task by its topic. Reply with the label that fits best: "
 IMITATE = "Answer such a task in the same way as these."
 SECTION = re.compile(
-    rf"\n*^## (.+)\n(?:{re.escape(LABELS)}(.+)\.|{re.escape(IMITATE)})$(?:\nExamples:((?:\n.+{ARROW}.+)+))?",
+    rf"\n*^## (.+)\n(?:{re.escape(LABELS)}(.+)\.|{re.escape(IMITATE)})$"
+    rf"(?:\nExamples:((?:\n.+{ARROW}.+)+))?",
     re.MULTILINE,
 )
 LEAD_IN = re.compile(r"\[([^\W\d][\w /&-]{1,38})\]|([^\W\d][\w /&-]{1,38}):\s")

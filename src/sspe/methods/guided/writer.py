@@ -182,7 +182,7 @@ class GuidedWriter:
         return [example for example in examples if example not in section.examples]
 
     async def _taught(self, heading: str) -> Section:
-        """The section with new examples. Offers are by answer, or the model picks near-duplicates."""
+        """The section with new examples, offered by answer so that they are not all alike."""
         section = self.parent.section(heading)
         if not (failed := self._unused(section, passed=False)):
             return section
