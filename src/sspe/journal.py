@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from sspe.errors import InputError, Unavailable, redact, secrets
 
 FORMAT_VERSION = 1
 FILE_NAME = "journal.sqlite"
+BUSY_SECONDS = 60  # to wait for another process's write
 LONG_TEXT = 1024  # characters; a longer string is stored once, by hash
 TEXT_MARK = "\0"
 ESCAPED_MARK = '"\\u0000'
@@ -110,7 +112,10 @@ class Journal:
         self._secrets = [json.dumps(secret)[1:-1] for secret in secrets()]
         with self._guarded():
             self._db = sqlite3.connect(
-                self.path or ":memory:", timeout=60, isolation_level=None, check_same_thread=False
+                self.path or ":memory:",
+                timeout=BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
             )
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT_VERSION:
@@ -120,9 +125,24 @@ class Journal:
                     f"{FORMAT_VERSION}. Upgrade sspe to open it."
                 )
             if version == 0:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.executescript(SCHEMA)
+                self._create()
             self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _create(self) -> None:
+        # When two processes switch to WAL at once, SQLite refuses one and does not wait.
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                if (
+                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
+                    or time.monotonic() > deadline
+                ):
+                    raise
+                time.sleep(0.01)
+        self._db.executescript(SCHEMA)
 
     def close(self) -> None:
         with self._lock:
@@ -169,6 +189,12 @@ class Journal:
     def count(self, kind: Kind) -> int:
         return int(self._query("SELECT COUNT(*) FROM records WHERE kind = ?", kind)[0][0])
 
+    def redacted(self, record: R) -> R:
+        """The record as it would be read back: without keys."""
+        body = record.model_dump_json() if self._secrets else ""
+        clean = redact(body, self._secrets)
+        return record if clean == body else record.model_validate_json(clean)
+
     def seal(self, entry: Entry, snapshot: Snapshot) -> None:
         with self.transaction():
             if not self.append("entry", str(entry.number), entry):
@@ -180,7 +206,10 @@ class Journal:
         rows = self._query("SELECT body FROM snapshot")
         if not rows:
             raise InputError(f"The run in {self.path} has not begun. Run sspe evolve on it first.")
-        return Snapshot.model_validate_json(rows[0][0])
+        try:
+            return Snapshot.model_validate_json(rows[0][0])
+        except ValueError as error:
+            raise self._damaged("its snapshot is broken") from error
 
     def entries(self) -> Iterator[Entry]:
         return (entry for _, entry in self.read("entry", Entry))
@@ -215,15 +244,19 @@ class Journal:
         try:
             with self._lock:
                 yield
-        except sqlite3.OperationalError as error:
-            raise Unavailable(
-                f"Cannot use {self.path}: {error}. Check the disk's free space and the folder's "
-                "permissions; the same command then resumes."
-            ) from error
         except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"{self.path} is not a readable journal ({error}). Restore it, or use a new --run."
-            ) from error
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+            if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+                raise Unavailable(
+                    f"Cannot use {self.path}: {error}. Check the disk's free space and the "
+                    "folder's permissions; the same command then resumes."
+                ) from error
+            raise self._damaged(str(error)) from error
+
+    def _damaged(self, detail: str) -> InputError:
+        return InputError(
+            f"{self.path} is not a readable journal ({detail}). Restore it, or use a new --run."
+        )
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         with self._guarded():
@@ -236,9 +269,12 @@ class Journal:
         return json.dumps(_map_strings(json.loads(body), self._store_text), ensure_ascii=False)
 
     def _unpack(self, body: str, shape: type[R]) -> R:
-        if ESCAPED_MARK not in body:
-            return shape.model_validate_json(body)
-        return shape.model_validate(_map_strings(json.loads(body), self._load_text))
+        try:
+            if ESCAPED_MARK not in body:
+                return shape.model_validate_json(body)
+            return shape.model_validate(_map_strings(json.loads(body), self._load_text))
+        except (ValueError, IndexError) as error:
+            raise self._damaged(f"a record of kind {shape.__name__} is broken") from error
 
     def _store_text(self, text: str) -> str:
         if len(text) <= LONG_TEXT and not text.startswith(TEXT_MARK):

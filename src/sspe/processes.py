@@ -21,6 +21,7 @@ from sspe.errors import InputError, Unavailable
 
 UNAVAILABLE_STATUS = 75  # EX_TEMPFAIL
 MAX_OUTPUT_BYTES = 16 * 2**20
+MAX_SCRIPT_BYTES = 2**20  # a larger file in a command is taken for a program or for data
 POLL_SECONDS = 0.05
 TAG = "SSPE_PROCESS_TAG"  # inherited, so it marks children that left the process group
 
@@ -64,7 +65,7 @@ def _anchored(word: str) -> str:
 def command_fingerprint(words: Sequence[str]) -> str:
     """The command, with the content of any script that it names."""
     paths = [Path(word) for word in words if os.path.isfile(word)]
-    scripts = [path.read_bytes().hex() for path in paths if path.stat().st_size < 2**20]
+    scripts = [path.read_bytes().hex() for path in paths if path.stat().st_size < MAX_SCRIPT_BYTES]
     return digest([os.path.basename(w) if os.path.isfile(w) else w for w in words], scripts)
 
 
@@ -76,7 +77,7 @@ async def run_command(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Finished:
-    tag = uuid.uuid4().hex
+    tag, older = uuid.uuid4().hex, set(psutil.pids())
     environment = {**(os.environ if env is None else env), "PYTHONIOENCODING": "utf-8", TAG: tag}
     # Files, not pipes: a child that outlives the command cannot keep them open and hang us.
     with (
@@ -102,7 +103,7 @@ async def run_command(
         try:
             limit = await _watch(ending, timeout, out, err)
         finally:
-            _end_tree(process.pid, tag, running=not ending.done())
+            _end_tree(process.pid, tag, older, running=not ending.done())
             await ending
         return Finished(ending.result(), "" if limit else _text(out), _text(err), limit)
 
@@ -119,21 +120,27 @@ async def _watch(ending: asyncio.Future[int], timeout: float, *outputs: IO[bytes
             return f"It passed the time limit of {timeout:g} seconds."
 
 
-def _end_tree(pid: int, tag: str, *, running: bool) -> None:
-    doomed: list[psutil.Process] = []
+def _end_tree(pid: int, tag: str, older: set[int], *, running: bool) -> None:
+    """Kill the process group, the descendants, and whatever newer process carries the tag."""
+    family: list[psutil.Process] = []
     if running:
         with suppress(psutil.Error):
-            doomed = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    for other in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            if psutil.Process(other).environ().get(TAG) == tag:
-                doomed.append(psutil.Process(other))
+            family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
     if hasattr(os, "killpg"):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
-    for process in doomed:
+    for process in family:
         with suppress(psutil.Error):
             process.kill()
+    seen, killed = set(older), True
+    while killed:  # a stray may have started another just before it died
+        newer, killed = set(psutil.pids()) - seen, False
+        seen |= newer
+        for other in newer:
+            with suppress(psutil.Error, OSError):
+                if (process := psutil.Process(other)).environ().get(TAG) == tag:
+                    process.kill()
+                    killed = True
 
 
 def _text(file: IO[bytes]) -> str:

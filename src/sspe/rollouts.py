@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from sspe.core.data import Episode, Execution, Outcome, Recorded, Score, Task, digest
 from sspe.core.skill import Skill
-from sspe.errors import Transient, Unavailable
+from sspe.errors import BudgetReached, Transient, Unavailable
 from sspe.journal import Scored
 from sspe.limits import Limits, together
 from sspe.protocols import Agent, Assignment, Scorer
 
 CRASH_STREAK = 5  # this many neighbouring tasks that crash mean a broken agent
+LAST_CRASHES = 2  # this many at the end of a round may be the start of an outage
+PROBES = 2  # one could crash by chance
 AGENT_PAUSES = (0.2, 0.8)  # seconds before each new try of an agent that is unavailable
 
 
@@ -27,11 +30,12 @@ class _Round:
     """One call of `run`. Its crashes are held back until they prove to be the tasks' own."""
 
     jobs: Sequence[Job]
+    keys: Sequence[tuple[str, str]]  # of each job's execution and score
     control: Skill | None
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     crashes: dict[int, Execution] = field(default_factory=dict)
     acquitted: bool = False
-    broken: bool = False
+    probing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def streak(self, index: int) -> int:
         """How many neighbours crashed. Task order keeps this the same at any concurrency."""
@@ -56,7 +60,9 @@ class Rollouts:
         self.agent_for = agent_for
         self.scorer_for = scorer_for
         self.can_score = can_score  # a line of a log may lack the means to score a new run
-        self._has_finished_one = False
+        self._works = False  # the agent has finished a task since this process began
+        self._witness: Job | None = None  # a job that it has finished, now or earlier
+        self._last_crashes = 0  # in a row, at the end of the latest rounds
         self._feeding = asyncio.Lock()
         self._in_flight: dict[str, asyncio.Future[Execution]] = {}
 
@@ -79,24 +85,23 @@ class Rollouts:
         If the agent crashes on task after task but works with the `control` skill, the fault is
         the jobs' skill and not an outage.
         """
-        this = _Round(jobs, control)
+        this = _Round(jobs, [self._keys(job) for job in jobs], control)
         first: dict[str, int] = {}
-        twins = [first.setdefault(self._keys(job)[1], index) for index, job in enumerate(jobs)]
+        twins = [first.setdefault(ref, index) for index, (_, ref) in enumerate(this.keys)]
         for ref, index in first.items():
             if scored := self.journal.get("score", ref, Scored):
                 execution = self.journal.need("execution", scored.execution, Execution)
-                self._has_finished_one |= not execution.crashed
+                self._witness = self._witness if execution.crashed else jobs[index]
                 this.outcomes[index] = Outcome(execution, scored.score, ref)
-        try:
-            await self._feed(this, [i for i in first.values() if i not in this.outcomes])
-            if len(this.crashes) == len(first) > 0 and not self._has_finished_one:
-                self._give_up(this, 0)
-        finally:
-            if self._has_finished_one and not this.broken:
-                for index, crash in sorted(this.crashes.items()):
-                    key = self._keys(jobs[index])[0]
-                    self.limits.pay("execution", key, crash, crash.usage)
-                    this.outcomes[index] = await self._score(jobs[index], crash)
+        if fresh := [index for index in first.values() if index not in this.outcomes]:
+            try:
+                await self._feed(this, fresh)
+                await self._check_last_crashes(this, fresh)
+            except BudgetReached:
+                if self._works:  # they must count towards the cap
+                    await self._score_crashes(this)
+                raise
+            await self._score_crashes(this)
         return [this.outcomes[index] for index in twins]
 
     def _keys(self, job: Job) -> tuple[str, str]:
@@ -107,8 +112,6 @@ class Rollouts:
         return ran, digest(ran, task.version, self.scorer_for(task).fingerprint)
 
     async def _feed(self, this: _Round, indices: list[int]) -> None:
-        if not indices:
-            return
         running: set[asyncio.Task[None]] = set()
 
         def forget(task: asyncio.Task[None]) -> None:
@@ -120,11 +123,11 @@ class Rollouts:
                 # One caller's jobs start back to back, which keeps a model's prefix cache warm.
                 async with self._feeding:
                     for index in indices:
-                        key = self._keys(this.jobs[index])[0]
+                        key = this.keys[index][0]
                         known = self.journal.get("execution", key, Execution)
                         shared = self._in_flight.get(key)
                         await self.limits.acquire(rollout=known is None and shared is None)
-                        task = asyncio.create_task(self._finish(this, index, key, known, shared))
+                        task = asyncio.create_task(self._finish(this, index, known, shared))
                         running.add(task)
                         task.add_done_callback(forget)
                         await asyncio.sleep(0)  # lets it claim its key, and its request go out
@@ -140,21 +143,19 @@ class Rollouts:
         self,
         this: _Round,
         index: int,
-        key: str,
         execution: Execution | None,
         shared: asyncio.Future[Execution] | None,
     ) -> None:
-        job = this.jobs[index]
+        job, key = this.jobs[index], this.keys[index][0]
         with self.limits.holding():
             if execution is None:
                 execution = await (asyncio.shield(shared) if shared else self._execute(job, key))
                 if execution.crashed:
                     this.crashes[index] = execution
-                    if this.streak(index) >= CRASH_STREAK:
-                        await self._check_agent(this, index)
+                    if not this.acquitted and this.streak(index) >= CRASH_STREAK:
+                        await self._probe(this, this.control and Job(this.control, job.task))
                     return
-            self._has_finished_one |= not execution.crashed
-            this.outcomes[index] = await self._score(job, execution)
+            await self._score(this, index, execution)
 
     async def _execute(self, job: Job, key: str) -> Execution:
         future = self._in_flight[key] = asyncio.ensure_future(self._attempt(job, key))
@@ -174,44 +175,61 @@ class Rollouts:
             except Transient as error:
                 if not pauses:
                     raise Unavailable(str(error)) from error
-                await asyncio.sleep(pauses.pop(0))
+                await asyncio.sleep(max(pauses.pop(0), error.retry_after or 0))
                 self.limits.admit(rollout=True)
             else:
                 if not execution.crashed:
                     self.limits.pay("execution", key, execution, execution.usage)
+                    self._works, self._witness = True, job
                 return execution
 
-    async def _check_agent(self, this: _Round, index: int) -> None:
-        job = this.jobs[index]
-        if this.control and not this.acquitted:
-            probe = Job(this.control, job.task, -1 - int(job.skill.digest[:8], 16))
-            key = self._keys(probe)[0]
-            execution = self.journal.get("execution", key, Execution)
-            if execution is None:
+    async def _check_last_crashes(self, this: _Round, fresh: list[int]) -> None:
+        """No later task shows that the agent still worked after these."""
+        last = len(list(takewhile(this.crashes.__contains__, reversed(fresh))))
+        self._last_crashes = last + (self._last_crashes if last == len(fresh) else 0)
+        if self._last_crashes >= (LAST_CRASHES if self._works else 1):
+            self._last_crashes = 0
+            async with self.limits.slot():
+                await self._probe(this, self._witness)
+
+    async def _probe(self, this: _Round, job: Job | None) -> None:
+        """Run a job that should work. If it does not, or there is none, the agent is broken."""
+        async with this.probing:
+            for _ in range(PROBES):
+                if this.acquitted or job is None:
+                    break
                 self.limits.admit(rollout=True)
-                execution = await self._attempt(probe, key)
-            this.acquitted |= not execution.crashed
-            self._has_finished_one |= this.acquitted
+                probe = Job(
+                    job.skill, job.task, -1 - self.limits.spend.rollouts
+                )  # never stored yet
+                this.acquitted = not (await self._attempt(probe, self._keys(probe)[0])).crashed
         if not this.acquitted:
-            self._give_up(this, index)
+            raise Unavailable(
+                "The agent crashes on task after task, so these crashes were not scored. Mend it "
+                "and run the same command again. The last crash: "
+                f"{this.crashes[max(this.crashes)].failure}"
+            )
 
-    @staticmethod
-    def _give_up(this: _Round, index: int) -> None:
-        this.broken = True
-        raise Unavailable(
-            "The agent crashes on task after task, so none of those crashes was scored. Mend it "
-            f"and run the same command again. The last crash: {this.crashes[index].failure}"
-        )
+    async def _score_crashes(self, this: _Round) -> None:
+        for index, crash in sorted(this.crashes.items()):
+            key = this.keys[index][0]
+            if not this.acquitted and this.streak(index) >= CRASH_STREAK:
+                continue  # the budget ended before the probe
+            if self.journal.get("execution", key, Execution) is None:  # rounds may share a crash
+                self.limits.pay("execution", key, crash, crash.usage)
+            await self._score(this, index, crash)
 
-    async def _score(self, job: Job, execution: Execution) -> Outcome:
-        key, ref = self._keys(job)
+    async def _score(self, this: _Round, index: int, execution: Execution) -> None:
+        task, (key, ref) = this.jobs[index].task, this.keys[index]
         if execution.failure:
             score = Score(hard=False, feedback=execution.failure)
         else:
-            score = await self.scorer_for(job.task).score(job.task, execution)
-        if not self.journal.append("score", ref, Scored(execution=key, score=score)):
-            return self.journal.outcome(ref)
-        return Outcome(execution, score, ref)
+            score = await self.scorer_for(task).score(task, execution)
+        if self.journal.append("score", ref, Scored(execution=key, score=score)):
+            shown = self.journal.redacted  # outcomes go into prompts
+            this.outcomes[index] = Outcome(shown(execution), shown(score), ref)
+        else:
+            this.outcomes[index] = self.journal.outcome(ref)
 
     async def _adopt(self, task: Task, recorded: Recorded) -> Outcome:
         key = digest("recorded", task.version)

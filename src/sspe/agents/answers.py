@@ -9,9 +9,13 @@ from sspe.processes import MAX_OUTPUT_BYTES
 ENVELOPE = {"output", "trace", "usage", "cost"}
 
 
+def is_envelope(answer: Any) -> bool:
+    return isinstance(answer, dict) and "output" in answer and answer.keys() <= ENVELOPE
+
+
 def read_answer(answer: Any, files: dict[str, str] | None = None) -> Execution:
     """Raises ValueError if the envelope is malformed."""
-    if not (isinstance(answer, dict) and "output" in answer and answer.keys() <= ENVELOPE):
+    if not is_envelope(answer):
         answer = {"output": answer}
     output = _text(answer["output"])
     trace = answer.get("trace") or []
@@ -35,7 +39,9 @@ def _text(value: Any) -> str:
 
 def _message(step: Any) -> Message:
     try:
-        return Message.from_chat(step)
+        message = Message.from_chat(step)
+        message.model_dump_json()  # half a surrogate pair could not be journalled
+        return message
     except ValueError:
         return Message(role="assistant", content=_text(step))
 

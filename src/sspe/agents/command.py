@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from sspe.agents.answers import ENVELOPE, failed, read_answer
+from sspe.agents.answers import failed, is_envelope, read_answer
 from sspe.agents.workspace import Workspace
 from sspe.core.data import Execution, digest
 from sspe.errors import Transient
@@ -49,7 +49,6 @@ class CommandAgent:
 def _parsed(printed: str) -> Any:
     """The envelope, if that is what was printed. Any other JSON is the answer, as typed."""
     with suppress(ValueError, RecursionError):
-        value = json.loads(printed)
-        if isinstance(value, dict) and "output" in value and value.keys() <= ENVELOPE:
+        if is_envelope(value := json.loads(printed)):
             return value
     return printed

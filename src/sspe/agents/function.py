@@ -34,7 +34,8 @@ class FunctionAgent:
                     answer = await plugins.call(self.function, task.skill, task)
                 return read_answer(answer, task.produced())
             except Unavailable as error:
-                raise Transient(f"The agent is unavailable: {error}") from error
+                pause = getattr(error, "retry_after", None)
+                raise Transient(f"The agent is unavailable: {error}", pause) from error
             except SspeError:
                 raise
             except (Exception, SystemExit) as error:

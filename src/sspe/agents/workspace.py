@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import shutil
 import tempfile
 from functools import cached_property
@@ -78,7 +79,8 @@ class Workspace:
         for path in sorted(self.folder.rglob("*")):
             name = path.relative_to(self.folder).as_posix()
             hidden = any(part.startswith((".", "__pycache__")) for part in name.split("/"))
-            if hidden or path.is_symlink() or not path.is_file() or path.stat().st_size > room:
+            plain = name.isprintable() and not path.is_symlink() and os.access(path, os.R_OK)
+            if hidden or not plain or not path.is_file() or path.stat().st_size > room:
                 continue
             content = path.read_bytes()
             if hashlib.sha256(content).hexdigest() != given.get(name):

@@ -18,6 +18,25 @@ TOO_LONG = re.compile(
     r"context.(size|length|window)|maximum (context|model)|prompt is too long", re.I
 )
 FINISHES = {"length": "length", "content_filter": "filtered"}
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+async def require_answer(url: str, *, proxied: bool = True) -> None:
+    """Tell a silent address from a slow model: any HTTP status will do, so no key is sent."""
+    verify = url.startswith("https")  # loading certificates takes a while
+    try:
+        async with (
+            httpx2.AsyncClient(timeout=None, verify=verify, trust_env=proxied) as client,
+            asyncio.timeout(CONNECT_SECONDS),
+            client.stream("GET", url),
+        ):
+            return
+    except TimeoutError as error:
+        raise Unavailable(
+            f"Nothing answers at {url}. Check the address (--base-url) and the network."
+        ) from error
+    except httpx2.HTTPError:
+        return  # it failed fast, and so will the first call, which has retries
 
 
 class ChatModel:
@@ -38,18 +57,14 @@ class ChatModel:
         self.timeout = timeout
         self._fixed = {"model": model, **extra}
         self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
-        self._proxied = url.host not in ("localhost", "127.0.0.1", "::1")
+        self._proxied = url.host not in LOOPBACK
         self._takes_schemas = True
+        self._cap_name = "max_tokens"  # Ollama ignores max_completion_tokens
         self._tls = httpx2.create_ssl_context() if url.scheme == "https" or self._proxied else False
         self._idle: list[httpx2.AsyncClient] = []
 
     async def start(self) -> None:
-        """Any HTTP answer shows that the address is right, even while a model is still loading."""
-        try:
-            await self._send("GET", "/models", None, CONNECT_SECONDS)
-        except Transient as error:
-            if isinstance(error.__cause__, TimeoutError | httpx2.TimeoutException):
-                raise Unavailable(f"Nothing answers at {self.url}. Check --base-url.") from error
+        await require_answer(f"{self.url}/models", proxied=self._proxied)
 
     async def close(self) -> None:
         while self._idle:
@@ -57,30 +72,35 @@ class ChatModel:
 
     async def complete(self, request: Request) -> Reply:
         body = self._body(request)
-        response = await self._send("POST", "/chat/completions", body, self.timeout)
+        response = await self._post(body)
         if response.is_success:
             try:
                 return _reply(response.json())
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
                 raise Transient(
                     f"{self.name} sent no chat reply: {response.text[:200]!r}"
                 ) from error
         status, detail = response.status_code, response.text[:500]
-        if status == 413 or (status != 429 and TOO_LONG.search(detail)):
+        if status == 413 or (status in (400, 422, 500) and TOO_LONG.search(detail)):
             return Reply(finish="context")
+        if status == 400 and "max_tokens" in body and "'max_completion_tokens'" in detail:
+            self._cap_name = "max_completion_tokens"  # OpenAI's reasoning models insist
+            return await self.complete(request)
         if status in (400, 422) and "response_format" in body:
             self._takes_schemas = False  # the prompt describes the schema too
             return await self.complete(request)
         raise _refusal(self.name, status, detail, _retry_after(response.headers.get("retry-after")))
 
-    async def _send(self, method: str, path: str, body: Any, timeout: float) -> httpx2.Response:
+    async def _post(self, body: dict[str, Any]) -> httpx2.Response:
         # A client for each request in flight: one shared pool costs more the more it holds.
         client = self._idle.pop() if self._idle else self._client()
         try:
-            async with asyncio.timeout(timeout):
-                return await client.request(method, self.url + path, json=body)
+            async with asyncio.timeout(self.timeout):
+                return await client.post(f"{self.url}/chat/completions", json=body)
         except TimeoutError as error:
-            raise Transient(f"{self.name} did not answer within {timeout:g} seconds.") from error
+            raise Transient(
+                f"{self.name} did not answer within {self.timeout:g} seconds (--timeout)."
+            ) from error
         except httpx2.HTTPError as error:
             raise Transient(
                 f"Cannot reach {self.name} ({type(error).__name__}: {error}). "
@@ -98,7 +118,7 @@ class ChatModel:
     def _body(self, request: Request) -> dict[str, Any]:
         body = {**self._fixed, "messages": [m.as_chat() for m in request.messages]}
         if request.max_tokens:
-            body["max_tokens"] = request.max_tokens  # Ollama ignores max_completion_tokens
+            body[self._cap_name] = request.max_tokens
         if request.tools:
             body["tools"] = [
                 {"type": "function", "function": t.model_dump()} for t in request.tools
@@ -123,17 +143,21 @@ def _refusal(name: str, status: int, detail: str, retry_after: float | None) -> 
 
 def _reply(data: Any) -> Reply:
     choice, usage = data["choices"][0], data.get("usage") or {}
-    if choice.get("finish_reason") in ("error", "abort"):
+    finish, said, cost = choice.get("finish_reason"), choice["message"], usage.get("cost")
+    if finish in ("error", "abort") or not (
+        finish or said.get("content") or said.get("tool_calls")
+    ):
         raise ValueError("the server gave up on this reply")
-    message = Message.from_chat({"role": "assistant", **choice["message"]})
+    message = Message.from_chat({**said, "role": "assistant"})
+    finish = "content_filter" if said.get("refusal") else finish
     return Reply(
         text=message.content,
         tool_calls=message.tool_calls,
-        finish=FINISHES.get(choice.get("finish_reason"), "stop"),  # type: ignore[arg-type]
+        finish=FINISHES.get(finish, "stop"),  # type: ignore[arg-type]
         usage=Usage(
             input_tokens=usage.get("prompt_tokens") or 0,
             output_tokens=usage.get("completion_tokens") or 0,
-            cost=usage.get("cost"),
+            cost=cost if isinstance(cost, int | float) else None,
         ),
     )
 

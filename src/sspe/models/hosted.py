@@ -8,12 +8,14 @@ import genai_prices
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import ModelRequestParameters, infer_model
+from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from sspe.core.data import Message, ToolCall, Usage
 from sspe.errors import Transient, Unavailable, require
+from sspe.models.chat import FINISHES, require_answer
 from sspe.protocols import Reply, Request
 from sspe.settings import Settings
 
@@ -23,7 +25,6 @@ KEY_VARIABLES = {
     "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
 }
 SDKS = {"openai": "openai", "anthropic": "anthropic", "google": "google.genai"}
-FINISHES = {"length": "length", "content_filter": "filtered"}
 ANTHROPIC_MAX_TOKENS = 16000  # the API requires a limit, and a whole skill must fit under it
 
 
@@ -34,13 +35,12 @@ class HostedModel:
         self._client: Any = None
         self._settings = ModelSettings(
             max_retries=0,  # one retry policy, ours
+            timeout=settings.timeout,  # else the SDK's own ten minutes would apply
             request_timeout=settings.timeout,
             cache={"messages": False},  # many one-off conversations share the skill
         )
         if effort := settings.reasoning_effort:
             self._settings["thinking"] = False if effort == "none" else effort
-        if provider == "anthropic":
-            self._settings["max_tokens"] = ANTHROPIC_MAX_TOKENS
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._cost(
@@ -55,6 +55,7 @@ class HostedModel:
         address = {"base_url": self.base_url} if self.base_url else {}
         self._client = infer_model(self.name, lambda name: infer_provider_class(name)(**address))
         await self._client.__aenter__()
+        await require_answer(self._client.base_url)
 
     async def close(self) -> None:
         if self._client:
@@ -62,7 +63,10 @@ class HostedModel:
 
     async def complete(self, request: Request) -> Reply:
         settings = self._settings.copy()
-        if request.max_tokens:
+        if self.provider == "anthropic":  # it refuses a limit that its thinking budget would fill
+            thinking = ANTHROPIC_THINKING_BUDGET_MAP.get(settings.get("thinking", False), 0)
+            settings["max_tokens"] = (request.max_tokens or ANTHROPIC_MAX_TOKENS) + thinking
+        elif request.max_tokens:
             settings["max_tokens"] = request.max_tokens
         tools = [
             ToolDefinition(
@@ -91,11 +95,12 @@ class HostedModel:
             raise Unavailable(f"{self.name} refused the key: {error} {cure}") from error
         except (exceptions.ModelRequestRejectedError, exceptions.ModelQuotaExceededError) as error:
             raise Unavailable(f"{self.name} refused the request: {error}") from error
-        except (exceptions.AgentRunError, ValueError) as error:
+        except (exceptions.AgentRunError, ValueError, TypeError, AttributeError) as error:
+            # The SDKs do not validate replies, so a garbled one raises the last three.
             limited = isinstance(error, exceptions.ModelRateLimitError)
             retry_after = getattr(error, "retry_after", None)
             raise Transient(f"{self.name}: {error}", retry_after, rate_limited=limited) from error
-        if response.finish_reason == "error":
+        if response.finish_reason == "error" or not (response.finish_reason or response.parts):
             raise Transient(f"{self.name} gave up on a reply.")
         return self._reply(response)
 

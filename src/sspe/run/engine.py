@@ -3,13 +3,14 @@
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from sspe.agents import make_agent
 from sspe.agents.prompt import PromptAgent
 from sspe.calls import Calls
-from sspe.core.data import Task
-from sspe.errors import InputError
+from sspe.core.data import Task, Usage
+from sspe.errors import InputError, require
 from sspe.events import Listener, Notice, Phase
 from sspe.journal import Journal
 from sspe.limits import Limits, together, unknown_cost
@@ -19,6 +20,9 @@ from sspe.protocols import Agent, Scorer
 from sspe.rollouts import Rollouts
 from sspe.scorers import AllOf, make_scorer, scorer_specs
 from sspe.settings import Settings
+
+if TYPE_CHECKING:
+    from sspe.cluster.driver import Cluster, RemoteAgent
 
 SHORTEST_REPLY_CAP = 16
 
@@ -35,21 +39,31 @@ class Engine:
         self.settings = settings
         self.emit = emit
         self.models: dict[object, Patient] = {}
-        self._checked: set[str] = set()
+        self._unchecked: dict[Patient, bool] = {}  # the models that this process calls
         self._agents: dict[str | None, Agent] = {}
         self._scorers: dict[tuple[int | str, ...], Scorer] = {}
         self._reply_cap: int | None = SHORTEST_REPLY_CAP
+        self._cluster: Cluster | None = None
+        self._remote: dict[str | None, RemoteAgent] = {}
+        if settings.cluster:
+            require("distributed", "cluster")
+            from sspe.cluster import driver
+
+            self._cluster = driver.Cluster(settings.cluster, settings.concurrency, emit)
 
     def notify(self, text: str) -> None:
         self.emit(Notice(text))
 
-    def model(self, spec: Any) -> Patient:
+    def model(self, spec: Any, *, here: bool = True) -> Patient:
+        """A model that only a cluster's workers call is not `here`, and needs no key here."""
         key = spec if isinstance(spec, str) else id(spec)
         if key not in self.models:
             model = make_model(spec, self.settings)
             if hasattr(model, "emit"):
                 model.emit = self.emit
-            self.models[key] = Patient(model)
+            self.models[key] = Patient(model, self.notify)
+        if here:
+            self._unchecked.setdefault(self.models[key], True)
         return self.models[key]
 
     def evolution_model(self) -> Patient:
@@ -61,15 +75,31 @@ class Engine:
         return self.model(self._default_model())
 
     def executor(self) -> Patient:
-        return self.model(self.settings.executor or self._default_model())
+        return self.model(self.settings.executor or self._default_model(), here=not self._cluster)
 
     def calls(self, scope: object) -> Calls:
         return Calls(self.evolution_model(), self.limits, scope)
 
     def agent_for(self, task: Task) -> Agent:
         if task.agent not in self._agents:
-            self._agents[task.agent] = self._make_agent(task.agent or self.settings.agent)
+            spec = task.agent or self.settings.agent
+            agent = self.make_agent(spec, self._reply_cap)
+            if hasattr(agent, "emit"):
+                agent.emit = self.emit
+            if self._cluster:
+                self._remote[task.agent] = self._cluster.adopt(
+                    agent.fingerprint, replace(self.settings, agent=spec), self._reply_cap
+                )
+            self._agents[task.agent] = agent
         return self._agents[task.agent]
+
+    def make_agent(self, spec: Any, reply_cap: int | None) -> Agent:
+        settings = self.settings
+        if spec is not None:
+            return make_agent(spec, settings, self.executor)
+        inline = is_embedded(settings.executor or settings.model)
+        cap = settings.max_reply_tokens or (reply_cap if inline else None)
+        return PromptAgent(self.executor(), settings, inline=inline, max_tokens=cap)
 
     def scorer_for(self, task: Task) -> Scorer:
         specs = scorer_specs(task, self.settings)
@@ -115,24 +145,31 @@ class Engine:
         self.refuse_unknown_prices()
         self.limits = Limits(self.settings, journal, self.emit)
         self.limits.preflight = self.check_models
-        self.rollouts = Rollouts(self.limits, self.agent_for, self.scorer_for, self.can_score)
+        self.rollouts = Rollouts(self.limits, self._runner_for, self.scorer_for, self.can_score)
 
     async def close(self) -> None:
-        closers = [
-            getattr(part, "close", None) for part in (*self._agents.values(), *self.models.values())
-        ]
+        parts = (*self._agents.values(), *self.models.values(), self._cluster)
+        closers = [getattr(part, "close", None) for part in parts]
         await together(*(close() for close in closers if close))
 
     async def check_models(self) -> None:
         """Runs before the first paid call, so a run with nothing left to do contacts nobody."""
 
+        def pay(usage: Usage) -> None:
+            self.limits.pay("check", uuid.uuid4().hex, usage, usage)
+
         async def check(model: Patient) -> None:
             self.emit(Phase(f"Checking {model.name}"))
-            usage = await model.check()
-            self.limits.pay("check", uuid.uuid4().hex, usage, usage)
-            self._checked.add(model.name)
+            pay(await model.check())
+            self._unchecked[model] = False
 
-        await together(*(check(m) for m in self.models.values() if m.name not in self._checked))
+        await together(*(check(model) for model, due in self._unchecked.items() if due))
+        if self._cluster:
+            await self._cluster.check(self._remote.values(), pay)
+
+    def _runner_for(self, task: Task) -> Agent:
+        agent = self.agent_for(task)
+        return self._remote.get(task.agent, agent)
 
     def _default_model(self) -> Any:
         settings = self.settings
@@ -143,14 +180,6 @@ class Engine:
         ):
             raise InputError("--base-url needs --model: the name of the model on that server.")
         return EMBEDDED if settings.model in (None, "local") else settings.model
-
-    def _make_agent(self, spec: Any) -> Agent:
-        settings = self.settings
-        if spec is not None:
-            return make_agent(spec, settings, self.executor)
-        inline = is_embedded(settings.executor or settings.model)
-        cap = settings.max_reply_tokens or (self._reply_cap if inline else None)
-        return PromptAgent(self.executor(), settings, inline=inline, max_tokens=cap)
 
     def _fit_reply_cap(self, task: Task) -> None:
         """A reply far longer than every expected answer cannot match exactly.
