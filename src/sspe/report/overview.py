@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
 
 from sspe.core import rules
 from sspe.core.history import Attempt, Audit, Capsule, Entry, Mark
@@ -15,6 +15,7 @@ from sspe.settings import Settings
 
 BANK_ROLES = ("current", "historical")
 FAILURES_SHOWN = 60
+WIDEST_GAP = 1000  # HTML allows no wider cell
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Grid:
-    handles: list[str]
+    rows: dict[str, list[Cell | int]]  # by handle; a number is a gap of so many columns
     steps: list[tuple[Entry, list[Column]]]
 
 
@@ -95,7 +96,7 @@ def _headline(run: Reading, scores: BeforeAndAfter | None) -> tuple[str, str]:
     if run.entries[-1].skill == run.entries[0].skill:
         return "The skill is unchanged", "plain"
     if scores is None:
-        return "The skill has changed, and is not yet measured on new tasks", "plain"
+        return "The skill has changed, but is not measured", "plain"
     if scores.after == scores.before:
         return "The skill has changed, and scores the same", "plain"
     word, tone = ("better", "good") if scores.after > scores.before else ("worse", "bad")
@@ -110,7 +111,7 @@ def _headline(run: Reading, scores: BeforeAndAfter | None) -> tuple[str, str]:
 
 
 def audit_grid(run: Reading) -> Grid:
-    """A column for each candidate, so that a projection stands beside the proposal that it mends."""
+    """A column for each candidate, so that a projection stands beside what it mends."""
     steps = [
         (
             entry,
@@ -118,8 +119,19 @@ def audit_grid(run: Reading) -> Grid:
         )
         for entry in run.entries[1:]
     ]
-    handles = (handle for _, columns in steps for column in columns for handle in column.cells)
-    return Grid(list(dict.fromkeys(handles)), steps)
+    columns = [column.cells for _, of_step in steps for column in of_step]
+    return Grid({handle: _row(handle, columns) for handle in dict.fromkeys(chain(*columns))}, steps)
+
+
+def _row(handle: str, columns: list[dict[str, Cell]]) -> list[Cell | int]:
+    """With many capabilities most cells are empty. Joining those keeps the page small."""
+    row: list[Cell | int] = []
+    for audited, neighbours in groupby(columns, lambda cells: handle in cells):
+        if audited:
+            row += [cells[handle] for cells in neighbours]
+        else:
+            row += [min(left, WIDEST_GAP) for left in range(len(list(neighbours)), 0, -WIDEST_GAP)]
+    return row
 
 
 def _cells(audits: Sequence[Audit]) -> dict[str, Cell]:

@@ -1,0 +1,98 @@
+"""How fast the report of a long run opens: python measure/report_speed.py
+
+A scripted model takes 200 steps over 20 groups. Every proposal breaks its own group, and a
+projection then mends it, so that each step has two candidates, their audits, diffs and replies.
+"""
+
+import argparse
+import re
+import tempfile
+import time
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+from report_picture import chromium
+
+import sspe
+from sspe.core.data import Usage
+from sspe.protocols import Reply
+from sspe.report import render
+from sspe.run.folder import Run
+
+PADDING = "Some words to make this as long as an ordinary task or reply. " * 4
+
+
+async def agent(skill, task):
+    group, rule = task.input.split()[:2]
+    solved = f"Know {rule}." in skill and f"Forget {group}." not in skill
+    return ("right " if solved else "wrong ") + PADDING
+
+
+class Model:
+    name = "scripted"
+
+    async def complete(self, request):
+        prompt = request.messages[0].content
+        text = '{"ratings": [], "batch": {"tasks": "Rules."}, "overall": {"tasks": "Rules."}}'
+        if prompt.startswith("Propose"):
+            body = re.search(r"<current_skill>\n(.*?)</current_skill>", prompt, re.DOTALL)[1]
+            group, rule = re.search(r"<input>(\w+) (\w+)", prompt).groups()
+            text = f"<skill>\n{body}Know {rule}.\nForget {group}.\n</skill>\nChange: teach {group}"
+        elif prompt.startswith("Repair"):
+            body = re.search(r"<revised_skill>\n(.*?)</revised_skill>", prompt, re.DOTALL)[1]
+            text = f"<skill>\n{re.sub('Forget.*', '', body)}\n</skill>\nChange: forget nothing"
+        return Reply(text=text, usage=Usage())
+
+
+def long_run(folder, steps, groups):
+    tasks = [
+        {
+            "input": f"g{step % groups} g{step % groups}r{step} {split} {PADDING}",
+            "expected": "right",
+            "group": f"group {step % groups}",
+            "split": split,
+        }
+        for step in range(steps)
+        for split in ("stream", "bank", "held_out")
+    ]
+    options = {"scorer": "contains", "batch_size": 1, "order": "recurrent", "gate": "paper"}
+    return sspe.evolve(tasks, run=folder, model=Model(), agent=agent, **options)
+
+
+def serious_findings(page):
+    options = {"resultTypes": ["violations"], "preload": False}
+    found = Axe().run(page, options=options).response["violations"]
+    return [
+        (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--groups", type=int, default=20)
+    parser.add_argument("--run", type=Path, help="keep the run here, and reuse it")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.run or Path(scratch)
+        result = long_run(folder, given.steps, given.groups)
+        start, path = time.perf_counter(), folder.resolve() / "report.html"
+        with Run(folder) as run:
+            path.write_text(render(run), encoding="utf-8")
+        print(f"{result.steps} steps, {result.projections} projections")
+        print(f"written in {time.perf_counter() - start:.2f} s, {path.stat().st_size / 1e6:.2f} MB")
+        with chromium() as browser:
+            page = browser.new_page(offline=True)
+            faults = []
+            page.on("request", lambda r: r.url == path.as_uri() or faults.append(r.url))
+            page.on("console", lambda message: faults.append(message.text))
+            start = time.perf_counter()
+            page.goto(path.as_uri())
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            print(f"loaded and painted in {time.perf_counter() - start:.2f} s")
+            print(f"requests and console messages: {faults}", flush=True)
+            print(f"serious findings of axe-core: {serious_findings(page)}")
+
+
+if __name__ == "__main__":
+    main()

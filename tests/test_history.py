@@ -1,0 +1,182 @@
+"""log, diff, blame, rollback and export, and hand edits that join a run."""
+
+from pathlib import Path
+
+import pytest
+from skills_ref import read_properties, validate
+from world import TOPICS, World, agent, make_tasks
+
+import sspe
+from sspe.run.folder import Run
+
+RUN = ["--run", "run"]
+OWN = "---\nname: mine\ndescription: Handles items.\n---\n\nBe brief.\n"
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text, encoding="utf-8")
+
+
+def read(path):
+    return Path(path).read_text(encoding="utf-8")
+
+
+def evolve(topics=3, world=None, **options):
+    tasks = make_tasks(TOPICS[:topics])
+    return sspe.evolve(tasks, run="run", model=world or World(), agent=agent, **options)
+
+
+@pytest.fixture
+def own():
+    write("mine/SKILL.md", OWN)
+    write("mine/references/notes.md", "A note.\n")
+    return evolve(skill="mine")
+
+
+def kinds(cli):
+    return [entry["kind"] for entry in cli("log", *RUN, "--json").json["entries"]]
+
+
+def authors(cli):
+    return {line["text"]: line["entry"] for line in cli("blame", *RUN, "--json").json["lines"]}
+
+
+def test_log_and_diff(cli):
+    evolve(world=World(harms=lambda known: known[0]))
+    entries = cli("log", *RUN, "--json").json["entries"]
+    assert [(e["committed"], e["projections"]) for e in entries[1:3]] == [(True, 0), (True, 1)]
+    assert (list(entries[2]["fixed"]), entries[2]["broke"]) == (["team1"], {})
+    assert "broke 4 in team0" in cli("log", *RUN).out
+
+    def added(*words):
+        lines = cli("diff", *words, *RUN).out.splitlines()
+        return [line[6:-1] for line in lines if line.startswith("+Know")]
+
+    assert (added(), added(2), added(1, 3)) == (TOPICS[:3], ["birch"], ["birch", "cedar"])
+    assert added("run@2") == ["cedar"]
+
+
+def test_blame_names_the_step_and_its_tasks(cli, own):
+    lines = {line["text"]: line for line in cli("blame", *RUN, "--json").json["lines"]}
+    assert lines["Know birch."]["fixed"] == {"team1": [f"id1x{n}" for n in range(8, 12)]}
+    assert [lines[text]["entry"] for text in ("Be brief.", "A note.", "Know birch.")] == [0, 0, 2]
+    assert "step 2 fixed 4 in team1: id1x8" in cli("blame", *RUN).out
+
+
+def test_rollback_adds_an_entry_and_can_be_undone(cli, own):
+    assert cli("rollback", 1, *RUN).status == 0
+    assert "birch" not in read("run/SKILL.md")
+    cli("rollback", *RUN)
+    assert read("run/SKILL.md") == own.skill
+    assert kinds(cli) == ["start", "step", "step", "step", "rollback", "rollback"]
+    assert authors(cli)["Know birch."] == 2
+    cli("rollback", 1, *RUN)
+    resumed = evolve(4, skill="mine").skill
+    assert [topic for topic in TOPICS if topic in resumed] == ["amber", "delta"]
+
+
+def test_rollback_loses_no_hand_edit(cli, own):
+    write("run/SKILL.md", own.skill + "Be kind.\n")
+    cli("rollback", 0, *RUN)
+    assert "+Be kind." in cli("diff", 4, *RUN).out
+
+
+@pytest.mark.parametrize("where", ["run", "mine"])
+def test_a_hand_edit_becomes_the_parent(cli, own, where):
+    moved = own.skill.replace("Know amber.\n", "") + "Know amber.\nBe kind.\n"
+    write(f"{where}/SKILL.md", moved)
+    result = evolve(4, skill="mine", adopt=where == "mine")
+    assert result.skill == moved + "Know delta.\n"
+    assert kinds(cli)[4:] == ["edit", "step"]
+    assert (authors(cli)["Be kind."], authors(cli)["Know amber."]) == (4, 1)
+
+
+def test_export_to_the_own_file_works_again_and_again(cli, own):
+    assert read("mine/SKILL.md") == OWN
+    assert cli("export", *RUN).status == 0
+    assert read("mine/SKILL.md") == own.skill
+    later = evolve(4).skill
+    assert evolve(4, skill="mine", adopt=True).skill == later  # the export is no hand edit
+    assert cli("export", *RUN).status == 0
+    assert read("mine/SKILL.md") == later
+    assert validate(Path("mine")) == []
+    cli("export", "--entry", 0, *RUN)
+    assert read("mine/SKILL.md") == OWN
+
+
+@pytest.mark.parametrize("name", ["SKILL.md", "references/notes.md"])
+def test_export_refuses_to_lose_an_edit(cli, own, name):
+    write(f"mine/{name}", edited := read(f"mine/{name}") + "Mine.\n")
+    ran = cli("export", *RUN)
+    assert ran.status == 2
+    assert "--adopt" in ran.err
+    assert read(f"mine/{name}") == edited
+    assert "Know" not in read("mine/SKILL.md")
+    assert cli("export", "--force", *RUN).status == 0
+    assert read("mine/SKILL.md") == own.skill
+
+
+def test_export_keeps_a_plain_files_line_endings(cli):
+    Path("prompt.txt").write_bytes(b"Be brief.\r\n")
+    evolve(1, skill="prompt.txt")
+    assert [cli("export", *RUN).status for _ in range(2)] == [0, 0]
+    assert Path("prompt.txt").read_bytes() == b"Be brief.\r\nKnow amber.\r\n"
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "",
+        "---\nname: Other Name\ndescription: 'Use: a --- b'\nallowed-tools: [Read, Grep]\n---\n",
+        "---\ndescription: >\n  Two\n  lines\nversion: 2\nmetadata:\n  tags: [a]\n---\n",
+    ],
+)
+def test_an_exported_folder_is_valid(cli, head):
+    write("mine/SKILL.md", head + "Be brief.\n")
+    write("mine/scripts/run.sh", "#!/bin/sh\n")
+    evolve(1, skill="mine")
+    assert cli("export", "out/item-desk", *RUN).status == 0
+    assert validate(Path("out/item-desk")) == []
+    assert read("out/item-desk/SKILL.md").endswith("Be brief.\nKnow amber.\n")
+    assert read("out/item-desk/scripts/run.sh") == "#!/bin/sh\n"
+
+
+def test_a_second_export_to_a_folder_keeps_its_description_and_edits(cli):
+    evolve(1)
+    cli("export", "desk", "--description", "Use for: items", *RUN)
+    evolve(2)
+    assert cli("export", "desk", *RUN).status == 0
+    assert read_properties(Path("desk")).description == "Use for: items"
+    assert "birch" in read("desk/SKILL.md")
+    write("desk/SKILL.md", read("desk/SKILL.md") + "Mine.\n")
+    assert cli("export", "desk", *RUN).status == 2
+
+
+def test_a_busy_run_can_be_read_but_not_changed(cli, own):
+    with Run(Path("run")) as run, run.locked():
+        reads = [["log"], ["diff"], ["blame"], ["report"], ["export", "copy"]]
+        assert [cli(*words, *RUN).status for words in reads] == [0] * 5
+        assert [cli(word, *RUN).status for word in ("rollback", "export")] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["rollback", 9, *RUN], "0 to 1"),
+        (["diff", 9, *RUN], "no entry 9"),
+        (["log"], "--run"),
+        (["blame", "--run", "nowhere"], "holds no run"),
+        (["export", *RUN], "Name a folder"),
+        (["export", "My Skill", *RUN], "my-skill"),
+        (["export", "run", *RUN], "own copy"),
+        (["export", "desk", "--description", "x" * 1025, *RUN], "1024"),
+        (["report", "--out", "run/SKILL.md", *RUN], ".html"),
+    ],
+)
+def test_bad_input(cli, words, cause):
+    evolve(1)
+    ran = cli(*words)
+    assert ran.status == 2
+    assert cause in ran.err
+    assert [path.name for path in Path().iterdir()] == ["run"]
