@@ -90,7 +90,7 @@ class Cluster:
 
         async def submit() -> str:
             arguments = (recipe, ticket, assignment, files)
-            future = self._client.submit(worker.execute, *arguments, key=ticket)
+            future = self._client.submit(worker.execute, *arguments, key=f"run-{ticket}")
             try:
                 return str(await future)
             finally:
@@ -112,11 +112,12 @@ class Cluster:
         self.emit(Phase(f"Connecting to the cluster {self.address}"))
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # errors are told in our words
         address = await self._start_local() if self.local else self.address
+        patience = SILENT_SECONDS if self.local else CONNECT_SECONDS  # ours cannot be a wrong one
         try:
             client = distributed.Client(
-                address, asynchronous=True, timeout=CONNECT_SECONDS, set_as_default=False
+                address, asynchronous=True, timeout=patience, set_as_default=False
             )
-            async with asyncio.timeout(CONNECT_SECONDS + 1):
+            async with asyncio.timeout(patience + 1):
                 self._client = await self._stack.enter_async_context(client)
         except (OSError, RuntimeError, ValueError) as error:
             raise Unavailable(
@@ -206,7 +207,7 @@ async def _keep_worker(*arguments: str) -> None:
     """Run a local worker, and another if it dies."""
     while True:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", worker.__name__, *arguments),
+            *(sys.executable, "-P", "-m", worker.__name__, *arguments),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=2,  # an agent may print, and with --json standard output is only ours
             start_new_session=True,  # Ctrl-C is ours to handle

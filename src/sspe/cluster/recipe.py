@@ -17,6 +17,7 @@ from sspe.processes import MAX_SCRIPT_BYTES
 from sspe.settings import Settings
 
 INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+THIS_PROCESS = uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Recipe:
     root: str  # the folder from which the modules are imported
     modules: list[str]
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    origin: str = field(default_factory=lambda: THIS_PROCESS)
 
     def unpack(self, scratch: Path) -> Settings:
         """On a worker. One that has the same files uses them in place, beside their data."""
@@ -40,10 +42,10 @@ class Recipe:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
             copy.chmod(0o700)
-        if self.modules:
+        if self.modules and self.origin != THIS_PROCESS:
             sys.path.insert(0, here(self.root))
-        for module in self.modules:
-            sys.modules.pop(module, None)  # a worker outlives runs, and may hold an older version
+            for module in self.modules:
+                sys.modules.pop(module, None)  # a worker outlives runs, and may hold an older one
         settings: Settings = pickle.loads(self.settings)
         kind, words = _split(settings.agent)
         words = [here(word) if word in self.files else word for word in words]

@@ -51,7 +51,8 @@ async def check(recipe: Recipe) -> list[Usage]:
 async def execute(recipe: Recipe, ticket: str, assignment: Assignment, files: list[bytes]) -> str:
     """The execution as JSON, without this worker's keys."""
     # Dask runs a dead worker's tasks again by itself. The driver must do that, within its budget.
-    begun = distributed.Event(ticket, distributed.get_client())
+    await (client := distributed.get_client())
+    begun = distributed.Event(ticket, client)
     if await begun.is_set():
         raise Transient(LOST)
     await begun.set()
