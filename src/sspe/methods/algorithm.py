@@ -5,6 +5,7 @@ from functools import partial
 
 from sspe.core import rules
 from sspe.core.checks import copied
+from sspe.core.data import Outcome
 from sspe.core.history import Findings, Risk
 from sspe.core.skill import Skill, unified_diff
 from sspe.limits import together
@@ -16,6 +17,7 @@ from sspe.methods.rewrite import RewriteWriter
 from sspe.methods.state import State
 from sspe.methods.step import Step, Update
 from sspe.methods.writer import Diagnoses, Filed, Writer
+from sspe.rollouts import Job
 
 MOST_BANKS = 16  # that the careful gate audits in one step
 
@@ -40,7 +42,7 @@ class Sspe:
             if shorter.skill != step.skill:
                 return shorter
             draft = Draft(None, f"{draft.summary}, and no shorter skill made room")
-        risks = await turn.review(draft, current)
+        risks, _ = await together(turn.review(draft, current), turn.run_ahead(draft.skill, current))
         audited = turn.route(risks)
         decision = await audit_and_project(
             step,
@@ -110,7 +112,7 @@ class Turn:
 
     async def propose(self, diagnoses: Diagnoses, filed: Filed, current: list[str]) -> Draft:
         """The proposal, with the parent's audit of the current banks running beside it."""
-        step, banked = self.step, [t for h in current for t in self.memory.bank(h).tasks]
+        step = self.step
 
         async def write() -> Draft:
             await self.writer.advance_momentum(diagnoses, filed)
@@ -130,11 +132,17 @@ class Turn:
             failures = (t for check in self.memory.open_failures(current) for t in check.bank.tasks)
             if not self.careful or any(not copied(task, skill) for task in failures):
                 return True
-            parent = await step.rollouts.evaluate(step.skill, banked)
+            parent = await self.run_ahead(step.skill, current)
             return not all(outcome.score.hard and outcome.score.soft == 1 for outcome in parent)
 
-        _, draft = await together(step.rollouts.evaluate(step.skill, banked), write())
+        _, draft = await together(self.run_ahead(step.skill, current), write())
         return draft  # type: ignore[no-any-return]
+
+    async def run_ahead(self, skill: Skill | None, current: list[str]) -> list[Outcome]:
+        """The current banks are always audited, so running them early is no guess."""
+        banked = (task for handle in current for task in self.memory.bank(handle).tasks)
+        jobs = [Job(skill, task) for task in banked] if skill else []
+        return await self.step.rollouts.run(jobs, control=self.step.skill)
 
     async def review(self, draft: Draft, current: list[str]) -> list[Risk]:
         """A risk for every historical bank, longest unaudited first. Unreviewed is uncertain."""

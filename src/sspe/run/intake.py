@@ -182,7 +182,7 @@ class Intake:
         ]
         if corrected:
             self.notify(
-                f"{len(corrected)} tasks changed, the first at {corrected[0].task.where}. Roles stay."
+                f"{len(corrected)} tasks were corrected, the first at {corrected[0].task.where}."
             )
         return corrected
 

@@ -80,9 +80,7 @@ def _name_changes(run: Run, old: dict[str, Any], new: dict[str, Any]) -> None:
         )
 
     if fixed := [name for name in changed if OPTIONS[name].metadata["memory"] == "fixed"]:
-        raise InputError(
-            f"{listed(fixed)}. That is fixed for a run: put it back, or use a new --run."
-        )
+        raise InputError(f"{listed(fixed)}. That is fixed. Put it back, or use a new --run.")
     if changed:
         run.emit(
             Notice(
