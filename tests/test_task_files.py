@@ -50,6 +50,7 @@ def pairs(tasks):
 SAVED = {
     "clean.csv": CSV,
     "mark.csv": "\ufeff" + CSV,
+    "accents.csv": CSV.replace("é", "e\u0301"),
     "crlf.CSV": CSV.replace("\n", "\r\n"),
     "semicolons.csv": ("sep=|\ninput|expected\n" + BODY).replace("|", ";"),
     "tabs.csv": ("input|expected\n" + BODY).replace("|", "\t"),
@@ -114,6 +115,14 @@ def test_yaml_merges_defaults_and_leaves_dates_and_times_alone():
 def test_lists_named_for_splits_give_the_split():
     tasks = read("t.json", '{"train": [{"input": "a"}], "test": [{"input": "b"}]}')
     assert [task.split for task in tasks] == ["stream", "held_out"]
+
+
+def test_groups_that_look_alike_are_named():
+    notes = []
+    read("t.csv", "input,group\na,billing\nb,Billing.\nc,account\n", notes)
+    assert notes == [
+        "t.csv, line 3: the groups 'Billing.' and 'billing' look alike, but count as two."
+    ]
 
 
 def test_a_cell_holds_a_list_as_json():

@@ -1,7 +1,10 @@
-"""`sspe tasks`: show how task files are read."""
+"""`sspe tasks`: show how task files are read, or draft more."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from sspe.cli.frame import from_config, takes
 from sspe.cli.runs import Files, RunFolder, run_folder
@@ -9,19 +12,32 @@ from sspe.errors import InputError
 
 if TYPE_CHECKING:
     from sspe.cli.terminal import Terminal
+    from sspe.core.data import Task
+    from sspe.settings import Settings
 
 SHOWN = 5
+DRAFTING = ("model", "base_url", "reasoning_effort", "timeout", "guidance")
+DRAFTING_BUDGET = ("max_tokens", "max_cost", "rollout_cost")
 
 
-@takes("tasks", "scorer", "bank_size", "discover")
-@from_config("files")
+@takes("tasks", "scorer", "bank_size", "discover", *DRAFTING, *DRAFTING_BUDGET)
+@from_config("files", "skill")
 def tasks(
-    terminal: "Terminal", options: dict[str, Any], files: Files = None, run: RunFolder = None
+    terminal: "Terminal",
+    options: dict[str, Any],
+    files: Files = None,
+    run: RunFolder = None,
+    draft: Annotated[
+        int | None, typer.Option(metavar="N", help="Have the model draft N more tasks, for review.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A new .jsonl file for the drafts.")
+    ] = None,
+    skill: Annotated[str | None, typer.Option(help="A skill that the drafts should test.")] = None,
 ) -> None:
     """Show how task files are read, and the role of each task. With --json, one task a line."""
     from contextlib import nullcontext
 
-    from sspe.cli.show import shortened
     from sspe.run.evaluate import roles_of
     from sspe.run.folder import Run
     from sspe.run.setup import settings_for
@@ -29,12 +45,52 @@ def tasks(
 
     if not files:
         raise InputError("Name a task file: sspe tasks TASKS...")
+    if out and draft is None:
+        raise InputError("--out names the file for drafts. Add --draft N.")
     with Run(run_folder(run)) if run else nullcontext() as opened:
         settings = settings_for(options, opened.setup if opened else None)
         read = read_tasks(files, settings, terminal.note)
         read = grouped_by_file(read) if several_ungrouped_files(read) else read
         roles = roles_of(read, opened, settings)
-    for task in read:
+    if draft is None:
+        _show(terminal, read, roles)
+    else:
+        _draft(terminal, settings, read, roles, draft, out, skill)
+
+
+def _draft(
+    terminal: "Terminal",
+    settings: "Settings",
+    read: list["Task"],
+    roles: dict[str, str],
+    wanted: int,
+    out: str | None,
+    skill: str | None,
+) -> None:
+    from sspe.blocking import run_blocking
+    from sspe.run.engine import Engine
+    from sspe.skill_files import read_skill
+    from sspe.tasks.drafting import Drafter, examples_among, new_file
+
+    target = new_file(out, Path(read[0].source).parent)
+    body = read_skill(Path(skill)).body if skill else ""
+    drafter = Drafter(Engine(settings, terminal), read, body, target)
+    try:
+        run_blocking(drafter.draft(examples_among(read, roles), wanted))
+    finally:
+        if drafter.rows:
+            terminal.note(
+                f"Wrote {len(drafter.rows)} model-written tasks to {target}. Check each one, its "
+                "answer above all, before you add the file to a run."
+            )
+    for row in drafter.rows:
+        terminal.data(row)
+
+
+def _show(terminal: "Terminal", read: list["Task"], roles: dict[str, str]) -> None:
+    from sspe.cli.show import shortened
+
+    for task in read if terminal.as_json else ():
         shown = task.model_dump(mode="json", include={"input", "expected", "group", "metadata"})
         rest = task.model_dump(
             mode="json", include={"scorer", "expectations", "agent"}, exclude_defaults=True

@@ -1,6 +1,7 @@
 """Read tasks from files or from Python."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from sspe.errors import InputError
 from sspe.settings import Settings
 from sspe.tasks.fields import make_task
 from sspe.tasks.formats import read_rows
+from sspe.tasks.values import key_of
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Task
 Sources = Source | Iterable[Source]
@@ -31,6 +33,7 @@ def read_tasks(sources: Sources, settings: Settings, notify: Callable[[str], Non
         else:
             tasks.append(make_task(source, settings, None, position))
     _refuse_unknown_metadata(tasks, settings)
+    _name_similar_groups(tasks, notify)
     return _without_unscored_logs(tasks, notify)
 
 
@@ -73,6 +76,16 @@ def _refuse_unknown_metadata(tasks: list[Task], settings: Settings) -> None:
             raise InputError(
                 f"--metadata names {name!r}, but no task has that field. "
                 f"The tasks' metadata: {', '.join(known)[:300] or 'none'}."
+            )
+
+
+def _name_similar_groups(tasks: list[Task], notify: Callable[[str], None]) -> None:
+    spellings: dict[str, str] = {}
+    for group, task in {task.group: task for task in tasks if task.group}.items():
+        key = key_of(unicodedata.normalize("NFKC", group)).rstrip(".")
+        if (first := spellings.setdefault(key, group)) != group:
+            notify(
+                f"{task.where}: the groups {group!r} and {first!r} look alike, but count as two."
             )
 
 

@@ -121,8 +121,6 @@ def _input(row: Row, settings: Settings) -> str | tuple[Message, ...]:
 
 
 def _prompt(value: Any) -> str | tuple[Message, ...]:
-    if isinstance(value, str):
-        return str(value)
     if isinstance(value, list | tuple):
         return tuple(map(_message, value))
     if isinstance(value, Mapping):
@@ -184,8 +182,6 @@ def _expected(row: Row, settings: Settings, *, as_json: bool) -> Any:
 
 
 def _answer(value: Any) -> Any:
-    if isinstance(value, str):
-        return str(value)
     return plain(value) if isinstance(value, list | tuple | Mapping) else typed_text(value)
 
 

@@ -1,6 +1,7 @@
 """Values as the readers hand them over: a number remembers how it was typed."""
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Self
@@ -46,7 +47,7 @@ def key_of(name: object) -> str:
 
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").split())
+    return "_".join(typed_text(name).casefold().replace("-", " ").split())
 
 
 def plain(value: Any) -> Any:
@@ -65,7 +66,9 @@ def plain(value: Any) -> Any:
 
 
 def typed_text(value: Any) -> str:
-    return str(value) if isinstance(value, str) else as_text(plain(value))
+    """Accents are composed, as models write them: some systems save them apart."""
+    text = str(value) if isinstance(value, str) else as_text(plain(value))
+    return unicodedata.normalize("NFC", text)
 
 
 def is_blank(value: Any) -> bool:
