@@ -41,22 +41,22 @@ def open_workbook(path: Path | str, *, values: bool = True, lazily: bool = False
 
 def graded_areas(position: str, answer_sheet: str | None, sheets: Sequence[str]) -> list[Area]:
     """Read an `answer_position`, whose quotes and commas are often irregular."""
-    default = answer_sheet if answer_sheet in sheets else sheets[0]
+    default = answer_sheet if answer_sheet and answer_sheet in sheets else sheets[0]
+    trimmed = {name.strip(PADDING): name for name in sheets}
     areas, pending = [], ""
     for piece in position.split(","):
         pending += piece
         cells = pending.rpartition("!")[2].strip(PADDING).upper().replace("\uff1a", ":")
         cells = cells.replace("$", "")
-        if not RANGE.fullmatch(cells):
+        begins_a_name = any(name.startswith(f"{pending.lstrip(PADDING)},") for name in sheets)
+        if begins_a_name or not RANGE.fullmatch(cells):
             pending += ","  # that comma was part of a sheet's name
             continue
         written = pending.partition("!")[0].strip(PADDING) if "!" in pending else default
-        sheet = next(
-            (s for s in (written, *sheets) if s in sheets and s.strip() == written), written
-        )
+        sheet = written if written in sheets else trimmed.get(written, written)
         if sheet not in sheets:
             raise ValueError(f"it has no sheet {sheet!r}")
-        areas.append(_area(str(sheet), cells))
+        areas.append(_area(sheet, cells))
         pending = ""
     if pending.strip(PADDING + ",") or not areas:
         raise ValueError(f"the position {position!r} names no cells")
