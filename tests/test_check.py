@@ -160,6 +160,16 @@ def test_a_repair_that_gives_up_the_gain_is_refused(sides):
     assert not list(Path().glob("*repaired*"))
 
 
+def test_a_revert_is_no_repair_where_one_group_holds_both_gain_and_loss():
+    class Reverting(World):
+        def project(self, prompt):
+            return skill_reply("Know birch.\nKnow amber.")
+
+    edit = "Know amber.\nKnow birch.\n", "Know cedar.\n", make_tasks(grouped=False)
+    assert sspe.check(*edit, repair=True, model=Reverting(), agent=agent).repair.skill is None
+    assert "cedar" in sspe.check(*edit, repair=True, model=World(), agent=agent).repair.skill
+
+
 def test_noise_does_not_cost_a_good_repair():
     def repaired(seed):
         runs = Counter()

@@ -33,7 +33,8 @@ class RepairGate:
     ) -> list[Audit]:
         if candidate == self.edit:
             return self.found
-        audits = await self.gate.audit(parent, candidate, suite, thorough=thorough)
+        # Always thorough: a loss that ended the audit early might be taken back below.
+        audits = await self.gate.audit(parent, candidate, suite)
         # Failing where the old skill fails too is no dispute, so one unlucky run would count as
         # a lost gain. Against the edit it is a dispute, and is run again.
         gained = {pair.task for audit in self.found for pair in audit.fixed}
@@ -71,7 +72,13 @@ async def project_edit(
     def accept(audits: Sequence[Audit]) -> Verdict:
         if strict and (broken := sum(len(audit.broke) for audit in audits)):
             return Verdict(admitted=False, reason=f"it breaks {broken}")
-        return rules.keeping_gains(gate.found)(audits)
+        verdict = rules.keeping_gains(gate.found)(audits)
+        # A group that lost on balance owes no net gain, so a plain revert would pass there.
+        owed = {pair.task for audit in rules.harmed(gate.found) for pair in audit.fixed}
+        failing = {p.task for audit in audits for p in audit.pairs if not p.candidate.hard}
+        if verdict.admitted and owed & failing:
+            return Verdict(admitted=False, reason="it gives up some of the edit's gain")
+        return verdict
 
     project = partial(Turn(step).writer.project, goal="edit", forecast="", risks=[], capsules=[])
     draft = Draft(gate.edit, "the owner's edit")

@@ -9,7 +9,7 @@ from sspe.errors import redact, secrets
 
 HEADER = ["Group", "Tasks", "Old", "New", "Fixed", "Broke", "Result"]
 TASKS_SHOWN = 25
-GROUPS_SHOWN = 100  # with the other limits, this fits a comment on GitHub
+GROUPS_SHOWN = 50  # with the other limits, this fits a comment on GitHub
 DIFF_SHOWN = 12_000  # characters
 IN_SAMPLE = (
     "The repair was measured on the tasks that it was shown failing, so read it before you use it."

@@ -52,7 +52,7 @@ class Reading:
 
     @property
     def model(self) -> str:
-        model = self.settings.get("model")
+        model = self.settings.get("model") or self.settings.get("agent")
         return str(EMBEDDED if model in (None, "local") else model)
 
     def case(self, result: str, identity: str, group: str, marks: dict[str, Mark]) -> Case:
