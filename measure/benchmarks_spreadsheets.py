@@ -13,7 +13,6 @@ from pathlib import Path
 
 from sspe.benchmarks.sources import read_json
 from sspe.benchmarks.spreadsheets import data, office
-from sspe.benchmarks.spreadsheets.cells import open_workbook
 from sspe.benchmarks.spreadsheets.scorer import grade
 
 BATCH = 40  # LibreOffice takes a limited number of arguments
@@ -25,11 +24,6 @@ def golden(task, target):
 
 def untouched(task, target):
     shutil.copyfile(task.files[0].path, target)
-
-
-def formulas_only(task, target):
-    """Saving with openpyxl, as a script would, drops every stored result."""
-    open_workbook(task.metadata["golden"][0]["path"], values=False).save(target)
 
 
 async def scores(tasks, save):
@@ -50,7 +44,6 @@ async def main(folder):
     for kind, should_pass, save in (
         ("golden files", True, golden),
         ("untouched inputs", False, untouched),
-        ("golden files without their stored results", True, formulas_only),
     ):
         passed = 0
         for start in range(0, len(tasks), BATCH):

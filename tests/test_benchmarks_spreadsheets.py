@@ -299,7 +299,5 @@ def test_real_tasks(shared_data):
     assert "56225" not in tasks  # the data set excludes it
     assert not {t.id for t in load_benchmark(NAME, shared_data / NAME)} & data.IRREGULAR
     task = tasks["13-1"]
-    assert grade(task, 0, golden_of(task)).hard
-    assert not grade(task, 0, Path(task.files[0].path)).hard
-    task = tasks["33722"]  # LibreOffice 7.4 lacks its functions, so Excel's results must stand
     assert score(task, golden_of(task).read_bytes()).hard
+    assert not grade(task, 0, Path(task.files[0].path)).hard

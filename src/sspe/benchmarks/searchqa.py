@@ -1,6 +1,6 @@
 """SearchQA: a quiz clue with search snippets, in the hub's layout or MRQA's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ RELEASE = Release(
     "lucadiliello/searchqa", "c1a979068ba118d85467179b704031d113d689cc", "*validation*.parquet"
 )
 KINDS = ("*.parquet", "*.jsonl.gz", "*.jsonl", "*.json")
+READERS: dict[str, Callable[[Path], Any]] = {".parquet": parquet_rows, ".json": read_json}
 CONTEXT_CHARACTERS = 6000
 
 
@@ -38,8 +39,7 @@ def load(folder: Path | None) -> Iterator[Task]:
 
 
 def _rows(path: Path) -> Iterator[Any]:
-    read = {".parquet": parquet_rows, ".json": read_json}.get(path.suffix, json_lines)
-    for row in read(path):
+    for row in READERS.get(path.suffix, json_lines)(path):
         if "qas" in row:
             yield from ({**question, "context": row["context"]} for question in row["qas"])
         elif "header" not in row:

@@ -1,13 +1,10 @@
 """Recalculate workbooks with LibreOffice."""
 
 import os
-import re
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Iterable
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 
 import openpyxl
@@ -30,13 +27,13 @@ NEEDS = (
     "/var/lib/libreoffice",
     "/var/spool/libreoffice",
 )
+# By default LibreOffice trusts the results that a file stores, however stale.
 ALWAYS_RECALCULATE = """<?xml version="1.0" encoding="UTF-8"?>
 <oor:items xmlns:oor="http://openoffice.org/2001/registry">
 <item oor:path="/org.openoffice.Office.Calc/Formula/Load">
 <prop oor:name="OOXMLRecalcMode" oor:op="fuse"><value>0</value></prop></item>
 </oor:items>
 """
-FULL_CALCULATION = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 
 
 def find_office() -> str:
@@ -51,45 +48,22 @@ async def recalculate(
 ) -> Finished:
     """Write a calculated copy of each workbook in `folder` to its RESULTS folder.
 
-    Results that Excel stored are kept, as in the official procedure. A workbook that asks for a
-    full calculation gets one: LibreOffice alone would keep the zeros that XlsxWriter stores.
+    A formula can link to files and addresses, so LibreOffice is confined as the code was.
     """
-    ran = Finished(0, "", "")
-    for afresh, books in groupby(sorted(folder.glob("*.xlsx"), key=_is_stale), _is_stale):
-        profile = folder / f"profile-{afresh:d}"  # processes that share one block each other
-        (profile / "user").mkdir(parents=True)
-        if afresh:
-            options = profile / "user/registrymodifications.xcu"
-            options.write_text(ALWAYS_RECALCULATE, encoding="utf-8")
-        ran = await _convert(list(books), profile, timeout, sandboxed, hidden)
-        if ran.problem:
-            break
-    return ran
-
-
-def _is_stale(book: Path) -> bool:
-    try:
-        with zipfile.ZipFile(book) as archive:
-            return bool(FULL_CALCULATION.search(archive.read("xl/workbook.xml")))
-    except Exception:  # whatever is wrong with it, LibreOffice has the last word
-        return True
-
-
-async def _convert(
-    books: list[Path], profile: Path, timeout: float, sandboxed: bool, hidden: Iterable[Path]
-) -> Finished:
-    """A formula can link to files and addresses, so LibreOffice is confined as the code was."""
     program = find_office()
+    profile = folder / "profile"  # its own, or processes at work together would block each other
+    (profile / "user").mkdir(parents=True)
+    (profile / "user/registrymodifications.xcu").write_text(ALWAYS_RECALCULATE, encoding="utf-8")
     words = [
         program,
         f"-env:UserInstallation={(Path(INSIDE, profile.name) if sandboxed else profile).as_uri()}",
         *("--headless", "--norestore", "--infilter=Calc MS Excel 2007 XML"),
         *("--convert-to", "xlsx", "--outdir", RESULTS),
-        *(book.name for book in books),
+        *sorted(path.name for path in folder.glob("*.xlsx")),
     ]
     return await run_confined(
         words,
-        profile.parent,
+        folder,
         timeout=timeout,
         sandboxed=sandboxed,
         mounts=("--proc", "/proc", "--tmpfs", "/tmp"),

@@ -68,7 +68,9 @@ async def run_confined(
         "LANG": "C.UTF-8",
         "PYTHONPATH": os.pathsep.join(_libraries()),
         "PYTHONDONTWRITEBYTECODE": "1",
-        "OPENBLAS_NUM_THREADS": "1",  # each thread reserves memory
+        # On many cores, what threads reserve would use up the limit on memory.
+        "OPENBLAS_NUM_THREADS": "1",
+        "MALLOC_ARENA_MAX": "2",
     }
     if os.name == "posix":
         words = [PYTHON, "-I", "-S", "-c", LIMITED, *words]
