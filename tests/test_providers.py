@@ -1,0 +1,341 @@
+"""Every kind of model, against a stand-in on loopback."""
+
+import asyncio
+import json
+import re
+import shlex
+import socket
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+from standins import KEY, READ, WRITTEN, Anthropic, Chat, Google, OpenAI, dead_address
+
+import sspe
+from sspe.core.data import Image, Message, ToolCall
+from sspe.errors import InputError, Transient, Unavailable
+from sspe.models import chat, make_model, patient
+from sspe.models.patient import Patient
+from sspe.protocols import Reply, Request, Tool
+from sspe.settings import make_settings
+
+TASKS = [{"input": "Capital of France?", "expected": "Paris"}]
+HELLO = Request.of("Hello")
+pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated")
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """A request for any other host fails the test, and never leaves."""
+    strays, resolve = [], socket.getaddrinfo
+
+    def guarded(host, *rest, **named):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            strays.append(host)
+            raise socket.gaierror("not loopback")
+        return resolve(host, *rest, **named)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    monkeypatch.setattr(patient, "FIRST_PAUSE", 0.0001)
+    yield
+    assert not strays
+
+
+@pytest.fixture(params=[Chat(), OpenAI(), Anthropic(), Google()], ids=lambda p: type(p).__name__)
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+def wire(provider, serve, monkeypatch):
+    """`answers` are given in turn, and the last one ever after. None drops the connection."""
+    wire = SimpleNamespace(answers=[(200, provider.reply("Paris"))], seen=[])
+
+    def intercept(handler, body):
+        wire.seen.append(
+            SimpleNamespace(
+                body=body, path=handler.path, headers=handler.headers, at=time.monotonic()
+            )
+        )
+        answer = wire.answers.pop(0) if wire.answers[1:] else wire.answers[0]
+        handler.close_connection = answer is None
+        return answer is None or handler.answer(*answer)
+
+    url = serve(intercept=intercept).url.removesuffix("/v1")
+    wire.options = provider.point_at(url, monkeypatch)
+    return wire
+
+
+def only(*providers):
+    return pytest.mark.parametrize("provider", providers, ids=lambda p: type(p).__name__)
+
+
+def ask(options, request=HELLO, **more):
+    async def once():
+        model = Patient(make_model(options["model"], make_settings(options | more)))
+        try:
+            await model.start()
+            return await model.complete(request)
+        finally:
+            await model.close()
+
+    return asyncio.run(once())
+
+
+def flags(options):
+    return [word for name, v in options.items() for word in ("--" + name.replace("_", "-"), v)]
+
+
+def test_a_plain_reply_is_scored_and_counted(provider, wire):
+    result = sspe.evaluate(TASKS, skill="Answer tersely.\n", **wire.options)
+    assert (result.accuracy, result.tokens) == (1, 2 * (READ + WRITTEN))  # with the check
+    sent = wire.seen[-1]
+    assert sent.path.partition("?")[0] == provider.path
+    assert KEY in str(sent.headers)
+    assert "Answer tersely." in str(sent.body)
+
+
+@pytest.mark.parametrize(
+    ("provider", "dollars_a_million"),
+    [(OpenAI(), (2.5, 15)), (Anthropic(), (1, 5)), (Google(), (0.3, 2.5))],
+)
+def test_cost_follows_the_price_list(wire, dollars_a_million):
+    read, written = dollars_a_million
+    assert ask(wire.options).usage.cost == pytest.approx((read * READ + written * WRITTEN) / 1e6)
+
+
+@only(Chat())
+def test_a_cost_cap_is_refused_where_the_cost_is_unknown(wire):
+    with pytest.raises(InputError, match="--rollout-cost"):
+        sspe.evaluate(TASKS, max_cost=1, **wire.options)
+    assert not wire.seen
+
+
+def test_tools_and_their_results_travel_both_ways(provider, wire):
+    wire.answers = [(200, provider.reply(tool=("lookup", {"city": "Oslo"})))]
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}}
+    earlier = ToolCall(id="call_0", name="lookup", arguments='{"city": "Lima"}')
+    messages = (
+        Message(role="user", content="Weather?"),
+        Message(role="assistant", tool_calls=(earlier,)),
+        Message(role="tool", content="drizzle", tool_call_id="call_0"),
+    )
+    tool = Tool(name="lookup", description="Finds the weather", parameters=schema)
+    (call,) = ask(wire.options, Request(messages=messages, tools=(tool,))).tool_calls
+    assert (call.name, json.loads(call.arguments)) == ("lookup", {"city": "Oslo"})
+    assert call.id
+    assert all(word in str(wire.seen[0].body) for word in ("Finds the weather", "Lima", "drizzle"))
+
+
+def test_an_image_is_sent(wire):
+    image = Image(media_type="image/png", base64="iVBORw0KGgoAAAAN")
+    ask(wire.options, Request(messages=(Message(role="user", content="What?", images=(image,)),)))
+    assert all(part in str(wire.seen[0].body) for part in ("image/png", image.base64))
+
+
+@pytest.mark.parametrize("text", ["Paris", ""])
+def test_a_cut_off_reply_is_marked_and_still_counted(provider, wire, text):
+    wire.answers = [(200, provider.reply(text, cut=True))]
+    reply = ask(wire.options)
+    assert (reply.finish, reply.usage.output_tokens) == ("length", WRITTEN)
+
+
+def test_a_context_overflow_fails_the_task_and_not_the_run(provider, wire):
+    wire.answers.append(provider.too_long)
+    result = sspe.evaluate(TASKS, **wire.options)
+    assert (result.accuracy, len(wire.seen)) == (0, 2)
+    assert "context" in result.results[0].feedback
+
+
+def test_a_wrong_key_is_status_3_at_the_first_request(provider, wire, cli, task_file):
+    status, body = provider.bad_key
+    wire.answers = [(status, {**body, "echo": KEY})]
+    ran = cli("eval", task_file, *flags(wire.options))
+    assert (ran.status, len(wire.seen)) == (3, 1)
+    assert provider.key_variable in ran.err
+    assert KEY not in ran.err
+
+
+@only(OpenAI(), Anthropic(), Google())
+def test_a_missing_key_names_its_variable(provider, wire, monkeypatch):
+    monkeypatch.delenv(provider.key_variable)
+    with pytest.raises(Unavailable, match=provider.key_variable):
+        ask(wire.options)
+
+
+def test_exhausted_quota_is_not_retried(provider, wire):
+    wire.answers = [provider.no_quota]
+    with pytest.raises(Unavailable):
+        ask(wire.options)
+    assert len(wire.seen) == 1
+
+
+def test_a_rate_limit_is_waited_out(provider, wire):
+    headers = [] if isinstance(provider, Google) else [("Retry-After", "1")]
+    wire.answers.insert(0, (*provider.limited, headers))
+    assert ask(wire.options).text == "Paris"
+    assert wire.seen[1].at - wire.seen[0].at >= 0.3
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [(500, {}), (529, {}), None, (200, b'{"id": "cut'), (200, b"<html>"), (200, {}), (200, [])],
+    ids=str,
+)
+def test_a_dropped_or_garbled_reply_is_asked_for_again(wire, fault):
+    wire.answers.insert(0, fault)
+    assert (ask(wire.options).text, len(wire.seen)) == ("Paris", 2)
+
+
+def test_only_our_own_policy_retries(wire):
+    wire.answers = [(503, {})]
+    with pytest.raises(Unavailable):
+        ask(wire.options)
+    assert len(wire.seen) == patient.ATTEMPTS
+
+
+@pytest.mark.parametrize("kind", ["closed", "silent", "dropping"])
+def test_a_dead_address_ends_the_first_check(provider, monkeypatch, kind):
+    assert chat.CONNECT_SECONDS + patient.CHECK_SECONDS < 10
+    monkeypatch.setattr(chat, "CONNECT_SECONDS", 0.2)
+    with dead_address(kind) as url, pytest.raises(Unavailable) as caught:
+        sspe.evaluate(TASKS, **provider.point_at(url, monkeypatch))
+    assert ("Nothing answers" in str(caught.value)) == (kind != "closed")
+
+
+@pytest.mark.parametrize(
+    ("provider", "sign"),
+    [
+        (Chat(), '"reasoning_effort": "high"'),
+        (OpenAI(), '"effort": "high"'),
+        (Anthropic(), '"budget_tokens"'),
+        (Google(), '"thinking_?[bB]udget"'),
+    ],
+)
+def test_reasoning_effort_is_sent_only_if_given(wire, sign):
+    ask(wire.options)
+    ask(wire.options, reasoning_effort="high")
+    assert [bool(re.search(sign, json.dumps(sent.body))) for sent in wire.seen] == [False, True]
+
+
+@only(Anthropic())
+@pytest.mark.parametrize("effort", ["minimal", "high", "xhigh"])
+def test_a_thinking_budget_always_fits_under_the_reply_limit(wire, effort):
+    """Anthropic refuses any other request, the first check included."""
+    assert sspe.evaluate(TASKS, reasoning_effort=effort, **wire.options).accuracy == 1
+    for sent in wire.seen:
+        assert 1024 <= sent.body["thinking"]["budget_tokens"] < sent.body["max_tokens"]
+
+
+@only(Anthropic())
+def test_the_skill_is_marked_for_caching_and_the_task_is_not(wire):
+    sspe.evaluate(TASKS, skill="Answer tersely.\n", **wire.options)
+    body = wire.seen[-1].body
+    (skill,) = body["system"]
+    assert (skill["text"], skill["cache_control"]["type"]) == ("Answer tersely.", "ephemeral")
+    assert "cache_control" not in str(body["messages"])
+
+
+@only(Chat(), OpenAI())
+def test_the_skill_comes_before_the_task(wire):
+    sspe.evaluate(TASKS, skill="Answer tersely.\n", **wire.options)
+    body = wire.seen[-1].body
+    sent = str([body.get("instructions"), body.get("input"), body.get("messages")])
+    assert sent.index("Answer tersely.") < sent.index("Capital of France?")
+
+
+@only(Chat())
+@pytest.mark.parametrize(
+    ("refused", "message"),
+    [("response_format", "unknown field"), ("max_tokens", "Use 'max_completion_tokens' instead.")],
+)
+def test_a_parameter_that_a_server_refuses_is_dropped(wire, refused, message):
+    wire.answers.insert(0, (400, {"error": {"message": message}}))
+    request = Request.of("Hello", json_schema={"type": "object"}, max_tokens=20)
+    assert ask(wire.options, request).text == "Paris"
+    assert [refused in sent.body for sent in wire.seen] == [True, False]
+
+
+@only(Chat())
+@pytest.mark.parametrize(
+    ("said", "text", "finish"),
+    [
+        ("<think>hmm</think>\nParis", "Paris", "stop"),
+        ("hmm\n</think>\nParis", "Paris", "stop"),
+        ("<think>Paris, or", "", "length"),
+        ("Paris \ud83d", "Paris ?", "stop"),
+    ],
+    ids=ascii,
+)
+def test_replies_are_cleaned(provider, wire, said, text, finish):
+    wire.answers = [(200, provider.reply(said))]
+    reply = ask(wire.options)
+    assert (reply.text, reply.finish) == (text, finish)
+
+
+class Crowded:
+    """Serves one call at a time, and tells the others to wait."""
+
+    name = "crowded"
+
+    def __init__(self, retry_after=None):
+        self.retry_after, self.busy, self.calls = retry_after, False, []
+
+    async def complete(self, request):
+        self.calls.append(time.monotonic())
+        if self.busy:
+            raise Transient("busy", self.retry_after, rate_limited=True)
+        self.busy = True
+        await asyncio.sleep(0)
+        self.busy = False
+        return Reply(text="done")
+
+
+def test_a_long_queue_at_a_rate_limit_is_no_outage():
+    async def crowd():
+        model = Patient(Crowded())
+        return await asyncio.gather(*(model.complete(HELLO) for _ in range(100)))
+
+    assert {reply.text for reply in asyncio.run(crowd())} == {"done"}
+
+
+def test_one_refusal_pauses_every_caller():
+    crowded = Crowded(retry_after=0.2)
+
+    async def latecomer():
+        model = Patient(crowded)
+        pair = [asyncio.create_task(model.complete(HELLO)) for _ in range(2)]
+        await pair[0]
+        await asyncio.gather(model.complete(HELLO), pair[1])
+
+    asyncio.run(latecomer())
+    assert crowded.calls[2] - crowded.calls[1] >= 0.2
+
+
+def python(code):
+    return {"model": "cmd:" + shlex.join([sys.executable, "-S", "-c", code])}
+
+
+def test_a_command_reads_the_prompt_and_prints_the_reply():
+    options = python("import sys; print(sys.stdin.read().upper())")
+    assert ask(options, Request.of("größe; $(date)")).text == "GRÖSSE; $(DATE)"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (python("import sys; sys.exit('no login')"), "no login"),
+        (python("import time; time.sleep(60)") | {"timeout": 0.05}, "time limit"),
+        ({"model": "cmd:no-such-program"}, "Cannot find"),
+    ],
+)
+def test_a_failing_command_model_is_never_a_score(options, cause, monkeypatch):
+    monkeypatch.setattr(patient, "ATTEMPTS", 2)
+    with pytest.raises(Unavailable, match=cause):
+        sspe.evaluate(TASKS, **options)
+
+
+def test_a_command_model_refuses_tools():
+    with pytest.raises(InputError, match="text only"):
+        ask(python("pass"), Request.of("Hello", tools=(Tool(name="t", parameters={}),)))
