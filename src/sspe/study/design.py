@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -103,7 +103,7 @@ class Design:
             raise InputError(f"Two methods are both called {name}. Rename or drop one.")
         return arms
 
-    def benchmark_tasks(self, settings: Settings, options: Mapping[str, Any]) -> list[Task]:
+    def benchmark_tasks(self, bank_size: int | None, notify: Callable[[str], None]) -> list[Task]:
         if not (self.benchmarks or self.paper):
             if self.data or self.unsandboxed:
                 raise InputError("--data and --unsandboxed go with --benchmark or --paper.")
@@ -114,17 +114,16 @@ class Design:
             raise InputError(f"--data {self.data} is not a folder. Check the path.")
         tasks = []
         for name in self.benchmarks or NAMES:
-            if name not in NAMES:
-                raise InputError(f"Unknown benchmark {name!r}. Use {', '.join(NAMES)}.")
             # BFCL's data comes with its package. Any other must be where the user said it is.
             in_folder = self.data and (name != "bfcl" or (self.data / name).is_dir())
             tasks += load_benchmark(
                 name,
                 self.data / name if self.data and in_folder else None,
                 stream=self.stream_size or PAPER_SIZES["stream"],
-                bank=settings.bank_size if "bank_size" in options else PAPER_SIZES["bank"],
+                bank=bank_size or PAPER_SIZES["bank"],
                 held_out=self.held_out_size or PAPER_SIZES["held_out"],
                 unsandboxed=self.unsandboxed,
+                notify=notify,
             )
         return tasks
 

@@ -17,7 +17,7 @@ from sspe.journal import FILE_NAME, Batch, Journal
 from sspe.run.engine import Engine
 from sspe.run.folder import Run
 from sspe.run.intake import Intake
-from sspe.run.loop import measure, take_step
+from sspe.run.loop import measure, take_step, writing_model
 from sspe.run.results import NO_GROUP, spending
 from sspe.run.setup import given_skill, open_or_begin
 from sspe.settings import Settings, flag
@@ -44,10 +44,10 @@ class Bench:
         self.given = given_skill(design.skill)
         self.start = self.given.skill if self.given else neutral_skill()
         self.engine = Engine(settings, emit)
-        sources = [*design.benchmark_tasks(settings, options), *design.files]
-        self._place(read_tasks(sources, settings, self.engine.notify))
-        if any(getattr(arm.method, "needs_model", True) for arm in self.arms):
-            self.engine.evolution_model()
+        published = design.benchmark_tasks(options.get("bank_size"), self.engine.notify)
+        self._place(read_tasks([*published, *design.files], settings, self.engine.notify))
+        for arm in self.arms:
+            writing_model(self.engine, arm.method)  # so that it is checked before any spending
         self.engine.refuse_unknown_prices()
         if design.transfer:
             self.transfer_engine().refuse_unknown_prices()
@@ -96,7 +96,7 @@ class Bench:
         with Run(self.folder / "unwritten", dry=True) as trial:
             open_or_begin(trial, self.settings, self.given)
             Intake(trial, self.engine).add(tasks)
-            self.discover = trial.setup.discover
+            self._boundaries = trial.setup.model_dump(include={"discover", "grouped_by_file"})
             placed = [p for p in trial.catalog.placements.values() if not p.retired]
         self.placements = self.design.shrunk(placed)
         self.held_out = [p.task for p in self.placements if p.role == "held_out"]
@@ -115,7 +115,7 @@ class Bench:
     def _begin(self, run: Run, settings: Settings, placements: Sequence[Placement]) -> None:
         open_or_begin(run, settings, self.given)
         with run.journal.transaction():
-            run.record_setup(run.setup.model_copy(update={"discover": self.discover}))
+            run.record_setup(run.setup.model_copy(update=self._boundaries))
             if not run.journal.count("task"):
                 for number, placement in enumerate(placements):
                     run.journal.append("task", str(number), placement)
