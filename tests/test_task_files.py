@@ -10,6 +10,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from sspe.core.data import Task
 from sspe.errors import InputError
 from sspe.settings import make_settings
 from sspe.tasks import read_tasks
@@ -307,3 +308,12 @@ def test_published_sets_read_with_flags_alone(cli, shared_data, name, count, fla
     else:
         wanted = [(f"{row['Body']}\n{row['Question']}", str(row["Answer"])) for row in published]
     assert [(task["input"], task["expected"]) for task in shown] == wanted
+
+
+def test_a_benchmark_is_a_source(monkeypatch):
+    def load_all(name, folder):
+        return [Task(input=f"{name} from {folder}")]
+
+    monkeypatch.setattr("sspe.benchmarks.load_all", load_all)
+    tasks = read(["benchmark:docvqa", "benchmark:docvqa:a:b"])
+    assert [task.input for task in tasks] == ["docvqa from None", "docvqa from a:b"]

@@ -44,6 +44,10 @@ def oversized_files():
         "long.csv": (f"input\n{long}", "8 MB"),
         "long.yaml": (f"- input: {long}", "8 MB"),
         "wide.json": ('[{"input": "a", "m": [' + "[]," * MAX_TASK_SIZE + "1]}]", "8 MB"),
+        "piled.json": (
+            "[" + ('{"input": "a", "m": [' + "[]," * 10**6 + "1]},") * 20 + "1]",
+            "8 MB",
+        ),
         "wide.csv": ("input\n" + "," * 2 * MAX_TASK_SIZE, "8 MB"),
         "deep.json": ('{"input": "a", "m": ' + "[" * 10**5 + "]" * 10**5 + "}", "64 levels"),
         "deepish.json": ('{"input": "a", "m": ' + "[" * 70 + "]" * 70 + "}", "64 levels"),

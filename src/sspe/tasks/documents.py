@@ -11,23 +11,23 @@ LIST_NAMES = ("tasks", "evals")
 
 
 def has_input(value: Any, inputs: Collection[str]) -> bool:
-    return isinstance(value, dict) and any(key_of(name) in inputs for name in value)
+    return isinstance(value, dict) and any(map(inputs.__contains__, map(key_of, value)))
 
 
 def is_task(value: Any, inputs: Collection[str]) -> bool:
-    wraps = isinstance(value, dict) and any(isinstance(value.get(n), list) for n in LIST_NAMES)
-    return has_input(value, inputs) and not (
-        wraps and any(has_input(item, inputs) for n in LIST_NAMES for item in _list(value.get(n)))
-    )
+    if not has_input(value, inputs):
+        return False
+    lists = [value[name] for name in LIST_NAMES if isinstance(value.get(name), list)]
+    return not (lists and any(has_input(item, inputs) for items in lists for item in items))
 
 
 def rows_in(line: int, value: Any, inputs: Collection[str]) -> Iterator[tuple[int, Any]]:
     if isinstance(value, Listing):
         yield from zip(value.lines, value, strict=True)
         return
-    lists = {} if is_task(value, inputs) else _task_lists(value, inputs)
-    if not lists:
+    if is_task(value, inputs) or not (lists := _task_lists(value, inputs)):
         yield line, value
+        return
     by_split = all(key_of(name) in SPLITS for name in lists)
     if len(lists) > 1 and not by_split:
         raise Malformed(f"{' and '.join(lists)} each hold tasks. Give each its own file", line)
@@ -38,10 +38,6 @@ def rows_in(line: int, value: Any, inputs: Collection[str]) -> Iterator[tuple[in
             elif isinstance(row, dict) and len(lists) > 1 and "split" not in map(key_of, row):
                 row = row | {"split": name}
             yield start, row
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _task_lists(wrapper: Any, inputs: Collection[str]) -> dict[str, Listing]:

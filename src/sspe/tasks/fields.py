@@ -44,7 +44,11 @@ class Row:
             if (key := key_of(name)) in self.names:
                 raise self.error(name, f"it repeats '{self.names[key]}'. Rename one")
             try:
-                room = room_after(value, room_after(name, room))
+                # Most names and values are plain text, which needs no closer look.
+                if type(value) is str and value.isascii() and name.isascii() and len(value) < room:
+                    room -= len(value)
+                else:
+                    room = room_after(value, room_after(name, room))
             except ValueError as error:
                 raise self.error(name, str(error)) from error
             self.names[key], self.left[key] = name, value
@@ -211,9 +215,9 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _split(value: Any) -> Role:
-    if key_of(value) not in SPLITS:
+    if (key := key_of(typed_text(value))) not in SPLITS:
         raise ValueError(f"{value!r:.80} is not one of {', '.join(SPLITS)}")
-    return SPLITS[key_of(value)]
+    return SPLITS[key]
 
 
 def _shared(row: Row, settings: Settings) -> tuple[str, ...]:

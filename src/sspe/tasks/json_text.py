@@ -7,10 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from sspe.tasks.limits import MAX_TASK_SIZE, MAX_TASKS, TOO_DEEP, TOO_LARGE, TOO_MANY, Malformed
-from sspe.tasks.values import Listing, decimal
+from sspe.tasks.values import Listing, decimal, room_after
 
 SPACE = re.compile(r"[ \t\n\ufeff]*")  # files that were joined keep their byte-order marks
 STRIDE = MAX_TASK_SIZE // 8
+LARGE = MAX_TASK_SIZE // 16  # such a value is measured at once, before more like it pile up
 
 
 class Oversized(Malformed):
@@ -53,6 +54,7 @@ class Cursor:
     def __init__(self, text: str) -> None:
         self.text = text
         self.position, self.line = 0, 1
+        self._listed = 0
         # The decoder sees only a window, so an oversized task is never built in memory.
         self._offset, self._window = 0, text[: MAX_TASK_SIZE + STRIDE]
 
@@ -79,6 +81,11 @@ class Cursor:
             raise Malformed("a number is too long. Put it in quotes", self.line) from error
         except Malformed as error:
             raise Malformed(error.problem, self.line, error.field) from error
+        if end - start > LARGE:
+            try:
+                room_after(value, MAX_TASK_SIZE)
+            except ValueError as error:
+                raise Oversized(str(error), self.line) from error
         self._move(self._offset + end)
         return value
 
@@ -86,7 +93,8 @@ class Cursor:
         listing = Listing()
         for _ in self._entries("]"):
             listing.add(self.line, self.value())
-            if len(listing) > MAX_TASKS:
+            self._listed += 1
+            if self._listed > MAX_TASKS:
                 raise Malformed(TOO_MANY, self.line)
         return listing
 

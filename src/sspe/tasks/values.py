@@ -40,14 +40,10 @@ def decimal(text: str) -> float | str:
     return value if repr(value) == text else Typed.of(text, value)
 
 
-def key_of(name: object) -> str:
+@lru_cache(maxsize=1024)
+def key_of(name: str) -> str:
     """Headers match in any case and with any spacing."""
-    return _key(str(name)[:200])
-
-
-@lru_cache(maxsize=4096)
-def _key(name: str) -> str:
-    return "_".join(typed_text(name).casefold().replace("-", " ").split())
+    return "_".join(typed_text(name[:200]).casefold().replace("-", " ").split())
 
 
 def plain(value: Any) -> Any:
@@ -67,6 +63,8 @@ def plain(value: Any) -> Any:
 
 def typed_text(value: Any) -> str:
     """Accents are composed, as models write them: some systems save them apart."""
+    if type(value) is int:
+        return str(value)
     text = str(value) if isinstance(value, str) else as_text(plain(value))
     return unicodedata.normalize("NFC", text)
 
@@ -86,9 +84,11 @@ def room_after(value: Any, room: int, depth: int = 1) -> int:
         if room >= 0 and not value.isascii():
             try:
                 value.encode()
-            except UnicodeError as error:
+            except UnicodeEncodeError as error:
                 broken = ascii(value[error.start])
                 raise ValueError(f"{broken} is only half of a character. Remove it") from error
+    elif value is None or isinstance(value, int):
+        pass
     elif isinstance(value, list | tuple | Mapping):
         if depth >= MAX_DEPTH:
             raise ValueError(TOO_DEEP)
