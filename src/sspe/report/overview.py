@@ -96,7 +96,7 @@ def _headline(run: Reading, scores: BeforeAndAfter | None) -> tuple[str, str]:
     if run.entries[-1].skill == run.entries[0].skill:
         return "The skill is unchanged", "plain"
     if scores is None:
-        return "The skill has changed, but is not measured", "plain"
+        return "The skill has changed, but has no held-out score", "plain"
     if scores.after == scores.before:
         return "The skill has changed, and scores the same", "plain"
     word, tone = ("better", "good") if scores.after > scores.before else ("worse", "bad")
