@@ -276,3 +276,12 @@ def test_the_papers_protocol_runs_every_method_on_the_four_benchmarks(bench, ser
     assert any("image_url" in body for body in work(server))
     written = " ".join(p for name, p in server.world.prompts if name != "execute").lower()
     assert [name for name in run["held_out"]["groups"] if name in written] == []
+
+
+def test_the_manuals_method_runs_and_its_run_can_be_read(bench, cli, serve):
+    manual = (Path(__file__).parents[1] / "docs" / "research.md").read_text(encoding="utf-8")
+    Path("nag.py").write_text(manual.split("```python")[1].split("```")[0], encoding="utf-8")
+    result = bench(serve(BaselineWorld()), "py:nag.py:Nag,skillopt", "--json").json
+    assert (result["runs"]["Nag"]["commits"], result["runs"]["Nag"]["model_calls"]) == (3, 0)
+    for run in ("b/runs/Nag", "b/runs/skillopt"):
+        assert cli("log", "--run", run).status == cli("report", "--run", run).status == 0

@@ -40,7 +40,8 @@ def routed(proposal: Proposal, config: Configuration, rng: Generator) -> Mask:
 def _one_of(allowed: Mask, rng: Generator) -> Mask:
     """One allowed column of each row, where there is any."""
     tickets = np.where(allowed, rng.random(allowed.shape), -1)
-    return allowed & (np.arange(allowed.shape[1]) == tickets.argmax(axis=1, keepdims=True))
+    drawn: Mask = np.arange(allowed.shape[1]) == tickets.argmax(axis=1, keepdims=True)
+    return allowed & drawn
 
 
 @dataclass(frozen=True)
