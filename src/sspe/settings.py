@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from sspe.errors import InputError
 
@@ -147,6 +147,15 @@ def make_settings(given: Mapping[str, Any], stored: Mapping[str, Any] | None = N
     return Settings(**{name: _checked(name, v) for name, v in {**remembered, **given}.items()})
 
 
+def refuse_lost_object(spec: object, name: str) -> None:
+    """A run remembers only the name of a Python object that it was given."""
+    if isinstance(spec, str) and spec.startswith(OBJECT_MARK):
+        raise InputError(
+            f"This run's {name} was a Python object ({spec.removeprefix(OBJECT_MARK)}). "
+            f"Give it again, from Python or as {flag(name)}."
+        )
+
+
 def read_config(path: Path = CONFIG_FILE) -> dict[str, Any]:
     """Options from sspe.toml, if there is one."""
     if not path.exists():
@@ -172,14 +181,9 @@ def _checked(name: str, value: Any) -> Any:
     if about.type == list[str] | None:
         value = list(value) if isinstance(value, list | tuple) else [value]
     if name in OBJECT_OPTIONS:
-        if OBJECT_MARK in str(value) and _describe(value) == value:
-            raise InputError(
-                f"This run's {name} was a Python object ({value}). Give it again, "
-                f"from Python or as {flag(name)}."
-            )
         return value
     try:
-        value = TypeAdapter[Any](about.type).validate_python(value)
+        value = TypeAdapter(cast(Any, about.type)).validate_python(value)
     except ValidationError as error:
         raise InputError(f"{flag(name)}: {error.errors()[0]['msg']}, not {value!r}.") from error
     least = about.metadata["least"]

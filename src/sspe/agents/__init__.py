@@ -7,7 +7,7 @@ from sspe import plugins
 from sspe.errors import InputError
 from sspe.models import CLIENTS
 from sspe.protocols import Agent
-from sspe.settings import Settings
+from sspe.settings import Settings, refuse_lost_object
 
 if TYPE_CHECKING:
     from sspe.models.patient import Patient
@@ -20,6 +20,7 @@ TOOLS_WARNING = (
 
 def make_agent(spec: Any, settings: Settings, executor: Callable[[], "Patient"]) -> Agent:
     """Build an agent from its name, a function or an object with the Agent protocol."""
+    refuse_lost_object(spec, "agent")
     if isinstance(spec, str):
         kind, _, rest = spec.partition(":")
         if kind == "cmd":

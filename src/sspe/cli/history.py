@@ -152,4 +152,4 @@ def report(
     terminal.say(f"The report is at {target.resolve().as_uri()}")
 
 
-COMMANDS = [check, log, diff, blame, rollback, export, report]
+COMMANDS = (check, log, diff, blame, rollback, export, report)

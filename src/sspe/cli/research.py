@@ -223,4 +223,4 @@ def _show_task(terminal: "Terminal", folder: Path, wanted: str) -> None:
         terminal.table(table.header, table.rows)
 
 
-COMMANDS = [simulate, bench]
+COMMANDS = (simulate, bench)

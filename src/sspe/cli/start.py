@@ -112,4 +112,4 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)  # for these values, JSON is also TOML
 
 
-COMMANDS = [init]
+COMMANDS = (init,)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 Role = Literal["stream", "bank", "held_out"]
+ROLE_ALIASES: dict[str, Literal["system", "tool"]] = {"developer": "system", "function": "tool"}
 
 
 def digest(*parts: object) -> str:
@@ -31,9 +32,9 @@ class Record(BaseModel):
 
 
 class Usage(Record):
-    input_tokens: int = Field(0, ge=0)
-    output_tokens: int = Field(0, ge=0)
-    cost: float | None = Field(0.0, ge=0)  # US dollars; None when unknown
+    input_tokens: int = Field(default=0, ge=0)
+    output_tokens: int = Field(default=0, ge=0)
+    cost: float | None = Field(default=0.0, ge=0)  # US dollars; None when unknown
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -77,13 +78,13 @@ class Message(Record):
         """Read a message in the Chat Completions format. Raises ValueError for anything else."""
         try:
             content = message.get("content") or ""
-            parts = content if isinstance(content, list) else [{"text": as_text(content)}]
+            parts: list[Any] = (
+                content if isinstance(content, list) else [{"text": as_text(content)}]
+            )
             urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
             calls = [(c.get("id"), c.get("function", c)) for c in message.get("tool_calls") or ()]
             return cls(
-                role={"developer": "system", "function": "tool"}.get(
-                    message["role"], message["role"]
-                ),
+                role=ROLE_ALIASES.get(message["role"]) or message["role"],
                 content="\n".join(part["text"] for part in parts if "text" in part),
                 images=tuple(map(Image.from_url, urls)),
                 tool_calls=tuple(

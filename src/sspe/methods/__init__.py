@@ -8,12 +8,14 @@ from sspe.errors import InputError
 from sspe.methods.algorithm import Sspe
 from sspe.methods.baselines import BASELINES
 from sspe.methods.step import Method
+from sspe.settings import refuse_lost_object
 
 SSPE_METHODS = ("sspe", "sspe-nohistory")
 
 
 def make_method(spec: Any) -> Method:
     """Build a method from its name, a class, or an object with the Method protocol."""
+    refuse_lost_object(spec, "method")
     if spec in SSPE_METHODS:
         return Sspe(history=spec == "sspe")
     if isinstance(spec, str):

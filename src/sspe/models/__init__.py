@@ -5,7 +5,7 @@ from typing import Any
 
 from sspe.errors import InputError, require
 from sspe.protocols import Model
-from sspe.settings import Settings
+from sspe.settings import Settings, refuse_lost_object
 
 EMBEDDED = "local:HuggingFaceTB/SmolLM3-3B"
 PROVIDERS = ("openai", "anthropic", "google")
@@ -25,6 +25,7 @@ def is_bare(spec: Any) -> bool:
 
 def make_model(spec: Any, settings: Settings) -> Model:
     """Build a model. Nothing is contacted, downloaded or started yet."""
+    refuse_lost_object(spec, "model")
     if not isinstance(spec, str):
         if not (hasattr(spec, "complete") and hasattr(spec, "name")):
             raise InputError("A model is a name, or an object with `name` and `async complete`.")

@@ -66,10 +66,8 @@ def estimate_evaluation(
 def estimate_run(run: Run, engine: Engine, planned: int) -> Estimate:
     done, catalog = run.journal.snapshot().steps, run.catalog
     batches = [catalog.active(batch.tasks) for _, batch in run.journal.read("batch", Batch)]
-    tallies = [_tally(run, engine, batches, done, worst=worst) for worst in (False, True)]
-    return _result(
-        engine, planned - done, *tallies, tasks=[task for batch in batches for task in batch]
-    )  # type: ignore[misc]
+    likely, worst = (_tally(run, engine, batches, done, worst=worst) for worst in (False, True))
+    return _result(engine, planned - done, likely, worst, [task for b in batches for task in b])
 
 
 def _tally(run: Run, engine: Engine, batches: list[list[Task]], done: int, *, worst: bool) -> Tally:
@@ -93,7 +91,7 @@ def _tally(run: Run, engine: Engine, batches: list[list[Task]], done: int, *, wo
         old = sorted((sizes.get(handle, 0) for handle in reached - current), reverse=True)
         most = 0 if settings.method != "sspe" else MOST_BANKS if careful else 2
         suite = sum(sizes.get(handle, 0) for handle in current) + sum(old[:most])
-        audits = candidates * suite + (suite if worst or index == done else first_visit)
+        audits: float = candidates * suite + (suite if worst or index == done else first_visit)
         if careful and worst:
             audits += candidates * (2 * len(tasks) + DISPUTED * suite * 2 * (DECISIVE_LEAD - 1))
         fresh = sum(task.recorded is None for task in tasks)
@@ -128,7 +126,7 @@ def _write(
 ) -> None:
     model, case = engine.evolution_model(), _mean_tokens(tasks) + 2 * REPLY_TOKENS
     evidence = PROMPT_TOKENS + min(case * len(tasks), engine.settings.context_tokens)
-    calls = [(2 + candidates, PROMPT_TOKENS, 20.0)]
+    calls: list[tuple[int, float, int]] = [(2 + candidates, PROMPT_TOKENS, 20)]
     if with_writer(engine.settings).writer == "rewrite":
         failures = len(tasks) if worst else len(tasks) // 2
         calls = [

@@ -229,5 +229,6 @@ class Run:
         if self.dry:
             return
         write_skill(skill, self.folder)
-        for name in parent.files.keys() - skill.files.keys() if parent else ():
+        earlier = {*parent.files, *parent.binaries} if parent else set()
+        for name in earlier - {*skill.files, *skill.binaries}:
             (self.folder / name).unlink(missing_ok=True)

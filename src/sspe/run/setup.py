@@ -28,7 +28,7 @@ class GivenSkill:
 def given_skill(source: SkillSource) -> GivenSkill | None:
     """A path; or, from Python, the text itself if it has a line break."""
     if source is None or isinstance(source, Skill):
-        return source and GivenSkill(source)
+        return GivenSkill(source) if source else None
     if isinstance(source, str) and (not source or "\n" in source):
         return GivenSkill(Skill.of(source))
     return GivenSkill(read_skill(Path(source)), str(Path(source).expanduser().resolve()))
@@ -56,8 +56,8 @@ def open_or_begin(
             )
         setup = Setup(
             settings=settings.stored(),
-            skill_source=given and given.source,
-            source_digest=given and skill.digest,
+            skill_source=given.source if given else None,
+            source_digest=skill.digest if given else None,
         )
         run.begin(setup, skill, skill.lines() if given else ())
         return
@@ -74,17 +74,18 @@ def _name_changes(run: Run, old: dict[str, Any], new: dict[str, Any]) -> None:
     changed = {name: old.get(name, OPTIONS[name].default) for name in new}
     changed = {name: value for name, value in changed.items() if value != new[name]}
 
-    def listed(names: list[str]) -> str:
-        return "; ".join(
-            f"{flag(name)} was {changed[name]!r} and is now {new[name]!r}" for name in names
-        )
+    def change(name: str) -> str:
+        return f"{flag(name)} was {changed[name]!r} and is now {new[name]!r}"
 
     if fixed := [name for name in changed if OPTIONS[name].metadata["memory"] == "fixed"]:
-        raise InputError(f"{listed(fixed)}. That is fixed. Put it back, or use a new --run.")
+        raise InputError(
+            f"{'; '.join(map(change, fixed))}. That is fixed. Put it back, or use a new --run."
+        )
     if changed:
         run.emit(
             Notice(
-                f"Changed settings: {listed(list(changed))}. Sealed steps and planned batches stand. "
+                f"Changed settings: {'; '.join(map(change, changed))}. "
+                "Sealed steps and planned batches stand. "
                 "Results of another agent or scorer are not reused."
             )
         )

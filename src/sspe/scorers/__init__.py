@@ -9,7 +9,7 @@ from sspe.errors import InputError
 from sspe.protocols import Scorer
 from sspe.scorers.builtin import COMPARISONS, BuiltinScorer
 from sspe.scorers.custom import CommandScorer, FunctionScorer
-from sspe.settings import Settings
+from sspe.settings import Settings, refuse_lost_object
 
 
 def scorer_specs(task: Task, settings: Settings) -> tuple[Any, ...]:
@@ -19,6 +19,7 @@ def scorer_specs(task: Task, settings: Settings) -> tuple[Any, ...]:
 
 def make_scorer(spec: Any, settings: Settings, judge: Callable[[], Scorer]) -> Scorer:
     """Build a scorer from its name, a function or an object with the Scorer protocol."""
+    refuse_lost_object(spec, "scorer")
     if isinstance(spec, str):
         kind, _, rest = spec.partition(":")
         if kind in COMPARISONS:

@@ -1,8 +1,8 @@
 """Put a question to the model so that only a valid answer can come back."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from sspe.calls import Calls, Unusable
 from sspe.methods.evidence import render
@@ -10,6 +10,7 @@ from sspe.methods.guided.layout import one_line
 
 NAME_LENGTH = 40
 TOKENS_EACH = 16
+T = TypeVar("T")
 
 
 async def choose(
@@ -50,10 +51,10 @@ async def _ask(
     template: str,
     schema: dict[str, Any],
     size: int,
-    check: Any,
+    check: Callable[[list[Any]], list[T]],
     values: dict[str, Any],
-) -> Any:
-    def read(text: str) -> Any:
+) -> list[T] | None:
+    def read(text: str) -> list[T]:
         try:
             listed, _ = json.JSONDecoder().raw_decode(text, text.index("["))
             json.dumps(listed, ensure_ascii=False).encode()
