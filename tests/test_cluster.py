@@ -137,7 +137,7 @@ def test_a_killed_worker_changes_no_result_and_its_runs_count():
             for process in {psutil.Process(), *psutil.Process().children()} - before:
                 listening.update(c.laddr.ip for c in process.net_connections() if not c.raddr)
 
-    options = {"agent": "py:agent.py:run", "concurrency": 1}
+    options = {"agent": "py:agent.py:run", "model": World(), "concurrency": 1}
     sspe.evolve(make_tasks(), run="run", model=World(), agent=agent)
     spent = sspe.evaluate(TASKS[:1], run="run", **options).rollouts
     with pytest.raises(BudgetReached):  # one run short, as the lost one counts

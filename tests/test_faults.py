@@ -23,6 +23,7 @@ from sspe import rollouts
 from sspe.errors import BudgetReached, InputError, Unavailable
 from sspe.journal import FORMAT_VERSION, Batch, Journal
 from sspe.models import patient
+from sspe.plugins import source_fingerprint
 from sspe.run.folder import Run
 
 ROOT = Path(__file__).parents[1]
@@ -115,6 +116,11 @@ def test_a_function_that_never_returns_fails_its_task():
     result = sspe.evaluate(numbered(1), agent=lambda skill, task: never.wait(), timeout=0.05)
     never.set()
     assert "time limit" in result.results[0].feedback
+
+
+def test_two_lambdas_of_one_module_are_different_agents():
+    pair = (lambda skill, task: "yes"), (lambda skill, task: "no")
+    assert len(set(map(source_fingerprint, pair))) == 2
 
 
 def test_status_75_is_retried_and_never_scored(cli, task_file):

@@ -204,6 +204,17 @@ def test_a_dead_address_ends_the_first_check(provider, monkeypatch, kind):
     assert ("Nothing answers" in str(caught.value)) == (kind != "closed")
 
 
+def test_our_own_stall_is_not_held_against_the_server(serve, monkeypatch):
+    """As when one model's library is imported while another's address is tried."""
+    monkeypatch.setattr(chat, "CONNECT_SECONDS", 2)
+
+    async def stalled():
+        asyncio.get_running_loop().call_later(0.001, time.sleep, 2.1)
+        return await chat.require_answer(serve().url, proxied=False)
+
+    assert asyncio.run(stalled()) is None
+
+
 @pytest.mark.parametrize(
     ("provider", "sign"),
     [

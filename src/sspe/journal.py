@@ -101,6 +101,34 @@ class Spend(Record):
         )
 
 
+class _Guard:
+    """Lets one thread at a time use the file, and explains SQLite's errors."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._lock.release()
+        if not isinstance(error, sqlite3.DatabaseError):
+            return
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+        if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+            raise Unavailable(
+                f"Cannot use {self.path}: {error}. Check the disk's free space and the "
+                "folder's permissions; the same command then resumes."
+            ) from error
+        raise self.damaged(str(error)) from error
+
+    def damaged(self, detail: str) -> InputError:
+        return InputError(
+            f"{self.path} is not a readable journal ({detail}). Restore it, or use a new --run."
+        )
+
+
 class Journal:
     """Safe to share between threads. Other processes open their own. No folder: in memory."""
 
@@ -108,9 +136,9 @@ class Journal:
         self.path = folder / FILE_NAME if folder else None
         if self.path and not create and not self.path.exists():
             raise InputError(f"{folder} holds no run. Start one with: sspe evolve TASKS --run DIR")
-        self._lock = threading.RLock()
+        self._guard = _Guard(self.path)
         self._secrets = [json.dumps(secret)[1:-1] for secret in secrets()]
-        with self._guarded():
+        with self._guard:
             self._db = sqlite3.connect(
                 self.path or ":memory:",
                 timeout=BUSY_SECONDS,
@@ -145,23 +173,22 @@ class Journal:
         self._db.executescript(SCHEMA)
 
     def close(self) -> None:
-        with self._lock:
+        with self._guard:
             self._db.close()
 
     def copy(self) -> "Journal":
         """The same records in memory, to try things on."""
         scratch = Journal()
-        with self._guarded():
+        with self._guard:
             self._db.backup(scratch._db)
         return scratch
 
     def append(self, kind: Kind, key: str, record: Record, usage: Usage | None = None) -> bool:
         """Add a record, unless its key is taken. `usage` counts it as spending."""
         spent = (usage.input_tokens, usage.output_tokens, usage.cost) if usage else (None,) * 3
-        with self._guarded():
-            row = (kind, key, *spent, self._pack(record))
-            insert = "INSERT OR IGNORE INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-            return self._db.execute(insert, row).rowcount > 0
+        insert = "INSERT OR IGNORE INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        with self._guard:
+            return self._db.execute(insert, (kind, key, *spent, self._pack(record))).rowcount > 0
 
     def get(self, kind: Kind, key: str, shape: type[R]) -> R | None:
         rows = self._query("SELECT body FROM records WHERE kind = ? AND key = ?", kind, key)
@@ -209,7 +236,7 @@ class Journal:
         try:
             return Snapshot.model_validate_json(rows[0][0])
         except ValueError as error:
-            raise self._damaged("its snapshot is broken") from error
+            raise self._guard.damaged("its snapshot is broken") from error
 
     def entries(self) -> Iterator[Entry]:
         return (entry for _, entry in self.read("entry", Entry))
@@ -231,7 +258,7 @@ class Journal:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Everything inside is stored, or nothing. Do not await inside."""
-        with self._guarded():
+        with self._guard:
             if self._db.in_transaction:
                 yield
                 return
@@ -239,27 +266,8 @@ class Journal:
             with self._db:
                 yield
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except sqlite3.DatabaseError as error:
-            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
-            if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
-                raise Unavailable(
-                    f"Cannot use {self.path}: {error}. Check the disk's free space and the "
-                    "folder's permissions; the same command then resumes."
-                ) from error
-            raise self._damaged(str(error)) from error
-
-    def _damaged(self, detail: str) -> InputError:
-        return InputError(
-            f"{self.path} is not a readable journal ({detail}). Restore it, or use a new --run."
-        )
-
     def _query(self, sql: str, *values: object) -> list[Any]:
-        with self._guarded():
+        with self._guard:
             return self._db.execute(sql, values).fetchall()
 
     def _pack(self, record: Record) -> str:
@@ -274,7 +282,7 @@ class Journal:
                 return shape.model_validate_json(body)
             return shape.model_validate(_map_strings(json.loads(body), self._load_text))
         except (ValueError, IndexError) as error:
-            raise self._damaged(f"a record of kind {shape.__name__} is broken") from error
+            raise self._guard.damaged(f"a record of kind {shape.__name__} is broken") from error
 
     def _store_text(self, text: str) -> str:
         if len(text) <= LONG_TEXT and not text.startswith(TEXT_MARK):

@@ -7,10 +7,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
+from queue import SimpleQueue
+from types import CodeType, ModuleType
 from typing import Any
 
 from sspe.core.data import digest
@@ -58,8 +58,20 @@ def _make_importable(folder: str) -> None:
 
 def source_fingerprint(function: Any) -> str:
     """Changes when the function's file does; in a notebook or a script, when its own code does."""
-    target = inspect.unwrap(getattr(function, "func", function))
+    target: Any = inspect.unwrap(getattr(function, "func", function))
     target = target if inspect.isroutine(target) else type(target)
+    source = _source_digest(target)
+    if target.__name__ != "<lambda>":
+        return source
+    code = target.__code__  # lambdas share a name, and may share a line
+    return digest(source, code.co_firstlineno, code.co_code.hex(), code.co_names, _constants(code))
+
+
+def _constants(code: CodeType) -> list[str | float]:
+    return [constant for constant in code.co_consts if isinstance(constant, str | int | float)]
+
+
+def _source_digest(target: Any) -> str:
     module = sys.modules.get(target.__module__ or "")
     with suppress(OSError, TypeError):
         if module and module.__name__ != "__main__":
@@ -67,26 +79,46 @@ def source_fingerprint(function: Any) -> str:
     with suppress(OSError, TypeError):
         return digest(inspect.getsource(target))
     code = getattr(target, "__code__", None)
-    constants = [c for c in code.co_consts if isinstance(c, str | int | float)] if code else []
-    return digest(target.__qualname__, code and code.co_code.hex(), constants)
+    return digest(
+        target.__qualname__, code and code.co_code.hex(), _constants(code) if code else []
+    )
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a sync or async function without blocking the loop."""
     if inspect.iscoroutinefunction(function):
         return await function(*arguments)
-    future: Future[Any] = Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*arguments))
-            except (SystemExit, StopIteration) as error:  # asyncio cannot carry these
-                future.set_exception(RuntimeError(repr(error)))
-            except BaseException as error:
-                future.set_exception(error)
-
-    # A daemon, not a pool: a function that never returns must not hold up the process's exit.
-    threading.Thread(target=work, daemon=True).start()
-    result = await asyncio.wrap_future(future)
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        # Daemons, not an executor: a function that never returns must not hold up the exit.
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    future = asyncio.get_running_loop().create_future()
+    inbox.put((future, function, arguments))
+    result = await future
     return await result if inspect.isawaitable(result) else result
+
+
+_idle: list[SimpleQueue[Any]] = []  # the inboxes of threads that wait for another call
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _serve(inbox: SimpleQueue[Any]) -> None:
+    while True:
+        future, function, arguments = inbox.get()
+        try:
+            settle, value = future.set_result, function(*arguments)
+        except (SystemExit, StopIteration) as error:  # asyncio cannot carry these
+            settle, value = future.set_exception, RuntimeError(repr(error))
+        except BaseException as error:
+            settle, value = future.set_exception, error
+        _idle.append(inbox)
+        with suppress(RuntimeError):  # the loop has closed
+            future.get_loop().call_soon_threadsafe(_deliver, future, settle, value)
+
+
+def _deliver(future: asyncio.Future[Any], settle: Callable[[Any], None], value: Any) -> None:
+    if not future.cancelled():
+        settle(value)

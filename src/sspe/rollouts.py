@@ -153,7 +153,8 @@ class Rollouts:
                 if execution.crashed:
                     this.crashes[index] = execution
                     if not this.acquitted and this.streak(index) >= CRASH_STREAK:
-                        await self._probe(this, this.control and Job(this.control, job.task))
+                        control = Job(this.control, job.task) if this.control else None
+                        await self._probe(this, control)
                     return
             await self._score(this, index, execution)
 

@@ -51,11 +51,10 @@ async def check(recipe: Recipe) -> list[Usage]:
 async def execute(recipe: Recipe, ticket: str, assignment: Assignment, files: list[bytes]) -> str:
     """The execution as JSON, without this worker's keys."""
     # Dask runs a dead worker's tasks again by itself. The driver must do that, within its budget.
-    await (client := distributed.get_client())
-    begun = distributed.Event(ticket, client)
-    if await begun.is_set():
+    scheduler = distributed.get_worker().scheduler
+    if await scheduler.event_is_set(name=ticket):
         raise Transient(LOST)
-    await begun.set()
+    await scheduler.event_set(name=ticket)
     with _own_errors():
         site = await _site(recipe)
         with tempfile.TemporaryDirectory(dir=site.scratch) as folder:

@@ -13,7 +13,7 @@ from sspe.core.data import Message, Usage
 from sspe.errors import InputError, Transient, Unavailable
 from sspe.protocols import Reply, Request
 
-CONNECT_SECONDS = 4
+CONNECT_SECONDS, CONNECT_TICKS = 4, 40
 TOO_LONG = re.compile(
     r"context.(size|length|window)|maximum (context|model)|prompt is too long", re.I
 )
@@ -23,20 +23,26 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 async def require_answer(url: str, *, proxied: bool = True) -> None:
     """Tell a silent address from a slow model: any HTTP status will do, so no key is sent."""
-    verify = url.startswith("https")  # loading certificates takes a while
+
+    async def knock() -> None:
+        verify = url.startswith("https")  # loading certificates takes a while
+        with suppress(httpx2.HTTPError):  # the first call will fail as fast, and has retries
+            async with (
+                httpx2.AsyncClient(timeout=None, verify=verify, trust_env=proxied) as client,
+                client.stream("GET", url),
+            ):
+                pass
+
+    knocking = asyncio.create_task(knock())
     try:
-        async with (
-            httpx2.AsyncClient(timeout=None, verify=verify, trust_env=proxied) as client,
-            asyncio.timeout(CONNECT_SECONDS),
-            client.stream("GET", url),
-        ):
-            return
-    except TimeoutError as error:
-        raise Unavailable(
-            f"Nothing answers at {url}. Check the address (--base-url) and the network."
-        ) from error
-    except httpx2.HTTPError:
-        return  # it failed fast, and so will the first call, which has retries
+        # In ticks, so that time which we spend importing a library is not held against the server.
+        for _ in range(CONNECT_TICKS):
+            await asyncio.wait([knocking], timeout=CONNECT_SECONDS / CONNECT_TICKS)
+            if knocking.done():
+                return knocking.result()
+    finally:
+        knocking.cancel()
+    raise Unavailable(f"Nothing answers at {url}. Check the address (--base-url) and the network.")
 
 
 class ChatModel:
