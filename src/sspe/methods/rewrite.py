@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
@@ -223,8 +224,13 @@ class RewriteWriter:
             template,
             lambda room: render(template, room=room, **values),
             read_json(shape),
-            schema=shape.model_json_schema(),
+            schema=_schema(shape),
         )
+
+
+@cache
+def _schema(shape: type[BaseModel]) -> dict[str, Any]:
+    return shape.model_json_schema()
 
 
 def read_draft(text: str, base: Skill, *, edit_scripts: bool = False) -> Draft:
