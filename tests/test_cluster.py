@@ -172,6 +172,7 @@ def test_a_cluster_without_workers_or_whose_scheduler_dies_is_status_3(monkeypat
         if getattr(event, "rollouts", 0) == 1:
             asyncio.run_coroutine_threadsafe(scheduler.close(), loop.loop)
 
+    monkeypatch.setattr(driver, "SILENT_SECONDS", 8)
     worker = loop.run(staff())
     many = [{"input": f"Handle {number}", "expected": "ok"} for number in range(2000)]
     with pytest.raises(Unavailable, match="scheduler"):

@@ -208,3 +208,13 @@ def test_a_task_that_holds_a_key_is_stored_without_it_and_known_again(monkeypatc
     assert evolve(World(), tasks, on_event=events.append) == first
     assert not [event for event in events if "new tasks" in getattr(event, "text", "")]
     assert b"sk-made-up" not in b"".join(path.read_bytes() for path in Path("run").iterdir())
+
+
+def test_a_command_is_a_new_agent_when_its_script_changes_and_not_when_its_log_does():
+    script, log = Path("agent.sh"), Path("calls.log").resolve()
+    script.write_text('echo ran >> "$1"', encoding="utf-8")
+    options = {"run": "run", "method": "static", "agent": f"cmd:sh agent.sh {log}"}
+    first, again = (sspe.evolve(make_tasks(TOPICS[:1]), **options).rollouts for _ in range(2))
+    assert first == again == log.read_text(encoding="utf-8").count("ran") == 12
+    script.write_text("echo changed", encoding="utf-8")
+    assert sspe.evolve(**options).rollouts == 16  # the held-out tasks are measured again

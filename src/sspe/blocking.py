@@ -10,7 +10,14 @@ T = TypeVar("T")
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     if not _loop_is_running():
-        return asyncio.run(work)
+        # Not the task's result: restoring the signal handler would repr() all of it.
+        results: list[T] = []
+
+        async def keep() -> None:
+            results.append(await work)
+
+        asyncio.run(keep())
+        return results[0]
     worker = Worker()
     try:
         return worker.run(work)

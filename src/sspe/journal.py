@@ -155,6 +155,7 @@ class Journal:
             if version == 0:
                 self._create()
             self._db.execute("PRAGMA synchronous = NORMAL")
+            self._db.execute("PRAGMA wal_autocheckpoint = 8000")  # each one waits for the disk
 
     def _create(self) -> None:
         # When two processes switch to WAL at once, SQLite refuses one and does not wait.

@@ -22,6 +22,20 @@ from sspe.errors import InputError, Unavailable
 UNAVAILABLE_STATUS = 75  # EX_TEMPFAIL
 MAX_OUTPUT_BYTES = 16 * 2**20
 MAX_SCRIPT_BYTES = 2**20  # a larger file in a command is taken for a program or for data
+SCRIPTS = (
+    ".py",
+    ".sh",
+    ".js",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".rb",
+    ".pl",
+    ".php",
+    ".toml",
+    ".yaml",
+    ".yml",
+)
 POLL_SECONDS = 0.05
 TAG = "SSPE_PROCESS_TAG"  # inherited, so it marks children that left the process group
 
@@ -62,11 +76,15 @@ def _anchored(word: str) -> str:
     return os.path.abspath(word) if is_path else word
 
 
-def command_fingerprint(words: Sequence[str]) -> str:
-    """The command, with the content of any script that it names."""
-    paths = [Path(word) for word in words if os.path.isfile(word)]
-    scripts = [path.read_bytes().hex() for path in paths if path.stat().st_size < MAX_SCRIPT_BYTES]
-    return digest([os.path.basename(w) if os.path.isfile(w) else w for w in words], scripts)
+def command_fingerprint(command: str) -> str:
+    """The command as typed, with the content of any script or settings file that it names.
+
+    Other files stay out: a log that the command appends to must not make it a new agent.
+    """
+    paths = [Path(word) for word in parse_command(command) if os.path.isfile(word)]
+    small = {path: path.read_bytes() for path in paths if path.stat().st_size < MAX_SCRIPT_BYTES}
+    scripts = (c for path, c in small.items() if path.suffix in SCRIPTS or c.startswith(b"#!"))
+    return digest(command, [content.hex() for content in scripts])
 
 
 async def run_command(

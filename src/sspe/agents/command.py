@@ -18,7 +18,7 @@ class CommandAgent:
     def __init__(self, command: str, settings: Settings) -> None:
         self.words = parse_command(command)
         self.timeout = settings.timeout
-        source = command_fingerprint(self.words)
+        source = command_fingerprint(command)
         self.fingerprint = digest("cmd", source, settings.agent_version, settings.timeout)
 
     async def run(self, assignment: Assignment) -> Execution:

@@ -42,7 +42,7 @@ class Sspe:
             if shorter.skill != step.skill:
                 return shorter
             draft = Draft(None, f"{draft.summary}, and no shorter skill made room")
-        risks, _ = await together(turn.review(draft, current), turn.run_ahead(draft.skill, current))
+        risks = await turn.review(draft, current)
         audited = turn.route(risks)
         decision = await audit_and_project(
             step,
@@ -138,10 +138,10 @@ class Turn:
         _, draft = await together(self.run_ahead(step.skill, current), write())
         return draft  # type: ignore[no-any-return]
 
-    async def run_ahead(self, skill: Skill | None, current: list[str]) -> list[Outcome]:
-        """The current banks are always audited, so running them early is no guess."""
-        banked = (task for handle in current for task in self.memory.bank(handle).tasks)
-        jobs = [Job(skill, task) for task in banked] if skill else []
+    async def run_ahead(self, skill: Skill, handles: list[str]) -> list[Outcome]:
+        """Run banks that are certain to be audited, while a model is still thinking."""
+        banked = (task for handle in handles for task in self.memory.bank(handle).tasks)
+        jobs = [Job(skill, task) for task in banked]
         return await self.step.rollouts.run(jobs, control=self.step.skill)
 
     async def review(self, draft: Draft, current: list[str]) -> list[Risk]:
@@ -150,7 +150,11 @@ class Turn:
             return []
         handles = self.memory.history(current, unreached=self.careful and bool(self.step.policy))
         capsules = self.memory.capsules(handles, unified_diff(self.step.skill, draft.skill))
-        reviews = await self.writer.review(draft, capsules) if capsules else []
+        # Whatever the review says, the paper's gate audits a lone historical bank.
+        certain = current + (handles if len(handles) == 1 and not self.careful else [])
+        reviews, _ = await together(
+            self.writer.review(draft, capsules), self.run_ahead(draft.skill, certain)
+        )
         given = {risk.capability: risk for risk in reviews}
         return [
             given.get(handle) or Risk(capability=handle, level="uncertain") for handle in handles

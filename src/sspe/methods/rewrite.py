@@ -142,6 +142,8 @@ class RewriteWriter:
         )
 
     async def review(self, draft: Draft, capsules: Sequence[Capsule]) -> list[Risk]:
+        if not capsules:
+            return []
         change = unified_diff(self.step.skill, draft.skill or self.step.skill)
         reply = await self._ask_json(
             "review", Review, change=change, forecast=draft.forecast, capsules=capsules

@@ -20,7 +20,7 @@ class CommandModel:
     def __init__(self, command: str, timeout: float) -> None:
         self.name = f"cmd:{command}"
         self.words = parse_command(command)
-        self.fingerprint = command_fingerprint(self.words)
+        self.fingerprint = command_fingerprint(command)
         self.timeout = timeout
 
     async def complete(self, request: Request) -> Reply:

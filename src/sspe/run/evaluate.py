@@ -57,7 +57,7 @@ def select(
             tasks = run.catalog.active(list(run.catalog.placements))
         engine = Engine(settings, emit)
         engine.prepare(tasks)
-        tasks = list(filter(engine.can_score, tasks))
+        tasks = [task for task in tasks if not task.recorded or engine.can_score(task)]
         if split:
             tasks = _with_role(tasks, split, run, settings)
         if limit is not None and limit < 1:

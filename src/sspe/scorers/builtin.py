@@ -137,6 +137,7 @@ COMPARISONS: dict[str, Callable[..., Marks]] = {
     "f1": f1,
     "anls": anls,
 }
+NEEDS_A_FORM = ("numeric", "regex", "json")
 TAKES_A_NUMBER = ("numeric", "f1", "anls")
 
 
@@ -161,7 +162,7 @@ class BuiltinScorer:
                 f"the {self.name} scorer needs an answer. Fill it in, name its column with "
                 "--expected-field, or give a --scorer that needs none"
             )
-        for answer in answers:
+        for answer in answers if self.name in NEEDS_A_FORM else ():
             self.compare("", answer)
 
     async def score(self, task: Task, execution: Execution) -> Score:

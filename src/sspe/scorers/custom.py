@@ -65,7 +65,7 @@ class CommandScorer:
     def __init__(self, command: str, timeout: float) -> None:
         self.words = parse_command(command)
         self.timeout = timeout
-        self.fingerprint = digest("cmd", command_fingerprint(self.words))
+        self.fingerprint = digest("cmd", command_fingerprint(command))
 
     def check(self, task: Task) -> None:
         """Only the command knows what it needs."""
