@@ -113,17 +113,7 @@ async def evaluate(selection: Selection, skill: Skill) -> Evaluation:
     async with engine.running(selection.journal):
         engine.emit(Phase(f"Scoring {len(tasks)} tasks"))
         outcomes = await engine.rollouts.evaluate(skill, tasks)
-    results = [
-        TaskResult(
-            id=task.label,
-            group=task.group,
-            passed=outcome.score.hard,
-            soft=outcome.score.soft,
-            output=outcome.execution.output,
-            feedback=outcome.score.feedback,
-        )
-        for task, outcome in zip(tasks, outcomes, strict=True)
-    ]
+    results = list(map(TaskResult.of, tasks, outcomes))
     groups = defaultdict(list)
     for result in results:
         groups[result.group or NO_GROUP].append(result)

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Self
 
 from sspe.core.catalog import Catalog
-from sspe.core.data import Record
+from sspe.core.data import Outcome, Record, Task
 from sspe.core.history import Measurement
 from sspe.core.stats import Comparison, compare
 from sspe.journal import Spend
@@ -46,6 +47,18 @@ class TaskResult(Record):
     soft: float
     output: str
     feedback: str
+
+    @classmethod
+    def of(cls, task: Task, outcome: Outcome, **more: object) -> Self:
+        return cls(
+            id=task.label,
+            group=task.group,
+            passed=outcome.score.hard,
+            soft=outcome.score.soft,
+            output=outcome.execution.output,
+            feedback=outcome.score.feedback,
+            **more,
+        )
 
 
 class GroupScore(Record):

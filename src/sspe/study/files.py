@@ -41,13 +41,9 @@ def write_files(study: Study, result: BenchResult) -> None:
 
 def _rows(study: Study) -> Iterator[BenchTask]:
     def row(run: str, split: Role, model: str | None, task: Task, outcome: Outcome) -> BenchTask:
-        return BenchTask(
-            id=task.label,
-            group=task.group,
-            passed=outcome.score.hard,
-            soft=outcome.score.soft,
-            output=outcome.execution.output,
-            feedback=outcome.score.feedback,
+        return BenchTask.of(
+            task,
+            outcome,
             run=run,
             split=split,
             transfer_model=model,
