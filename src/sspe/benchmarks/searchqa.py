@@ -39,7 +39,8 @@ def load(folder: Path | None) -> Iterator[Task]:
 
 
 def _rows(path: Path) -> Iterator[Any]:
-    for row in READERS.get(path.suffix, json_lines)(path):
+    read: Callable[[Path], Any] = READERS.get(path.suffix) or json_lines
+    for row in read(path):
         if "qas" in row:
             yield from ({**question, "context": row["context"]} for question in row["qas"])
         elif "header" not in row:

@@ -13,7 +13,7 @@ from sspe.methods.state import Repeatability
 from sspe.rollouts import Job, Rollouts
 
 DECISIVE_LEAD = 4  # passes over failures, or the reverse, before a difference is believed
-MOST_RUNS = 9
+MOST_RUNS = 12
 SOFT_CONFIRMATIONS = 4  # chance wins five times running once in 32
 FIRST_WAVE = 2
 

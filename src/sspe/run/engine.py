@@ -24,7 +24,7 @@ from sspe.settings import Settings
 if TYPE_CHECKING:
     from sspe.cluster.driver import Cluster, RemoteAgent
 
-SHORTEST_REPLY_CAP = 16
+SHORTEST_REPLY_CAP, OPEN_REPLY_CAP = 16, 256  # tokens, for the embedded model
 
 
 class Engine:
@@ -42,7 +42,7 @@ class Engine:
         self._unchecked: dict[Patient, bool] = {}  # the models that this process calls
         self._agents: dict[str | None, Agent] = {}
         self._scorers: dict[tuple[int | str, ...], Scorer] = {}
-        self._reply_cap: int | None = SHORTEST_REPLY_CAP
+        self._reply_cap = SHORTEST_REPLY_CAP
         self._cluster: Cluster | None = None
         self._remote: dict[str | None, RemoteAgent] = {}
         if settings.cluster:
@@ -188,10 +188,10 @@ class Engine:
         all tasks, in powers of two, and so tells the model nothing of any answer.
         """
         cap = self._reply_cap
-        if cap is None or task.agent:
+        if task.agent:
             return
         if scorer_specs(task, self.settings) != ("exact",):
-            cap = None
+            cap = max(cap, OPEN_REPLY_CAP)
         else:
             while cap < max(len(answer.encode()) for answer in task.answers) * 2 / 3:
                 cap *= 2
