@@ -137,6 +137,7 @@ class Journal:
         if self.path and not create and not self.path.exists():
             raise InputError(f"{folder} holds no run. Start one with: sspe evolve TASKS --run DIR")
         self._guard = _Guard(self.path)
+        self._last_skill: tuple[str, Skill] | None = None  # a step asks for the same one often
         self._secrets = [json.dumps(secret)[1:-1] for secret in secrets()]
         with self._guard:
             self._db = sqlite3.connect(
@@ -243,7 +244,10 @@ class Journal:
         return (entry for _, entry in self.read("entry", Entry))
 
     def skill(self, key: str) -> Skill:
-        return self.need("skill", key, Skill)
+        known = self._last_skill
+        if known is None or known[0] != key:
+            known = self._last_skill = key, self.need("skill", key, Skill)
+        return known[1]
 
     def outcome(self, ref: str) -> Outcome:
         scored = self.need("score", ref, Scored)
@@ -273,7 +277,8 @@ class Journal:
 
     def _pack(self, record: Record) -> str:
         body = redact(record.model_dump_json(exclude_defaults=True), self._secrets)
-        if len(body) <= LONG_TEXT and ESCAPED_MARK not in body:
+        # Inside a JSON string these quotes would be escaped, so no piece holds only part of one.
+        if max(map(len, body.split('":"'))) <= LONG_TEXT and ESCAPED_MARK not in body:
             return body
         return json.dumps(_map_strings(json.loads(body), self._store_text), ensure_ascii=False)
 

@@ -19,13 +19,14 @@ class Catalog:
         self.discover = discover  # bank tasks are a reserve that the memory operator files
         self.in_sample = in_sample  # every task is both streamed and audited
         self.placements: dict[str, Placement] = {}
-        self.role_of_likeness: dict[str, Role] = {}
         self.pool_of_group: dict[str | None, str] = {}
         self.counts: dict[str, Counter[Role]] = defaultdict(Counter)
         self.handles: dict[str, str] = {}  # pool -> opaque handle
         self.streamed: list[str] = []  # identities, in the order that they came
         self.bank_order: dict[str, int] = {}  # identity -> place among all bank tasks
         self._banked: dict[str, list[str]] = defaultdict(list)
+        self._role_of_likeness: dict[str, Role] = {}
+        self._unindexed: list[Placement] = []  # a plain resume never asks for likenesses
 
     def add(self, placement: Placement) -> None:
         task, pool = placement.task, placement.pool
@@ -34,7 +35,7 @@ class Catalog:
         was_active = earlier is not None and not earlier.retired
         self.counts[pool][placement.role] += (not placement.retired) - was_active
         if earlier is None:
-            self.role_of_likeness.setdefault(task.likeness, placement.role)
+            self._unindexed.append(placement)
             self.pool_of_group.setdefault(task.group, pool)
             handle = self.handles.setdefault(pool, f"C{len(self.handles) + 1}")
             if placement.role == "stream":
@@ -42,6 +43,13 @@ class Catalog:
             if placement.role == "bank" or self.in_sample:
                 self._banked[handle].append(task.identity)
                 self.bank_order[task.identity] = len(self.bank_order)
+
+    @property
+    def role_of_likeness(self) -> dict[str, Role]:
+        for placement in self._unindexed:
+            self._role_of_likeness.setdefault(placement.task.likeness, placement.role)
+        self._unindexed.clear()
+        return self._role_of_likeness
 
     def task(self, identity: str) -> Task:
         return self.placements[identity].task

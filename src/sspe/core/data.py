@@ -11,11 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 Role = Literal["stream", "bank", "held_out"]
 ROLE_ALIASES: dict[str, Literal["system", "tool"]] = {"developer": "system", "function": "tool"}
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def digest(*parts: object) -> str:
     """A stable key for JSON-like content."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(parts).encode()).hexdigest()[:32]
 
 
 def seeded(*parts: object) -> random.Random:

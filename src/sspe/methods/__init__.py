@@ -6,7 +6,6 @@ from typing import Any
 from sspe import plugins
 from sspe.errors import InputError
 from sspe.methods.algorithm import Sspe
-from sspe.methods.baselines import BASELINES
 from sspe.methods.step import Method
 from sspe.settings import refuse_lost_object
 
@@ -19,6 +18,8 @@ def make_method(spec: Any) -> Method:
     if spec in SSPE_METHODS:
         return Sspe(history=spec == "sspe")
     if isinstance(spec, str):
+        from sspe.methods.baselines import BASELINES  # most runs need none of them
+
         if spec in BASELINES:
             return BASELINES[spec]()
         if not spec.startswith("py:"):

@@ -31,6 +31,7 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters["data"] = lambda text, room: clip(
         OUR_TAGS.sub("\u2039", text), max(40, int(room))

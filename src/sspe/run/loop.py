@@ -57,10 +57,10 @@ def make_step(
 
 async def take_step(run: Run, engine: Engine, method: Method, planned: int) -> StepFinished:
     """Run the next batch, let the method update the skill, and seal the result."""
-    index = run.journal.snapshot().steps
-    engine.emit(Phase(f"Batch {index + 1} of {planned}"))
-    tasks = run.catalog.active(run.journal.need("batch", str(index), Batch).tasks)
-    step = make_step(run, engine, await engine.rollouts.episodes(run.skill, tasks), planned, method)
+    step = make_step(run, engine, [], planned, method)
+    engine.emit(Phase(f"Batch {step.index + 1} of {planned}"))
+    tasks = step.catalog.active(run.journal.need("batch", str(step.index), Batch).tasks)
+    step = replace(step, episodes=await engine.rollouts.episodes(step.skill, tasks))
     update = await method.step(step) if tasks else Update(step.skill, step.state)
     if update.skill != step.skill and oversize(
         step.skill, update.skill, step.settings.max_skill_tokens
