@@ -3,10 +3,7 @@
 sspe bench tasks.jsonl --method sspe --method py:examples/custom_method.py:OneRule
 """
 
-from sspe.core.history import Attempt, Findings
-from sspe.core.rules import strict_gain
-from sspe.methods.gates import Check, PaperGate
-from sspe.methods.step import Step, Update
+from sspe.extend import Attempt, Check, Findings, PaperGate, Step, Update, strict_gain
 
 
 class OneRule:

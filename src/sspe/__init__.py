@@ -1,6 +1,6 @@
 """Keep improving one agent skill over a changing stream of tasks, without forgetting.
 
-The names in `__all__` are the public interface. Everything else may change.
+The names in `__all__` are public. docs/architecture.md lists the few others that are.
 """
 
 import importlib

@@ -1,0 +1,8 @@
+"""All that a method of your own may import. See docs/research.md."""
+
+from sspe.core.history import Attempt, Findings
+from sspe.core.rules import strict_gain
+from sspe.methods.gates import Check, PaperGate
+from sspe.methods.step import Step, Update
+
+__all__ = ["Attempt", "Check", "Findings", "PaperGate", "Step", "Update", "strict_gain"]
