@@ -229,3 +229,13 @@ def test_bad_input_spends_nothing(cli, serve, sides, task_file, words, cause):
 def test_the_config_file_supplies_the_tasks(cli, sides, task_file):
     write("sspe.toml", 'tasks = "tasks.jsonl"\nrun = "not-begun"\nagent = "py:world:agent"\n')
     assert cli("check", *sides).status == 1
+
+
+def test_a_repair_that_is_cut_short_leaves_the_verdict(cli, serve, sides, task_file):
+    command = ["check", *sides, task_file, *serve().flags]
+    cap = cli(*command, "--json").json["rollouts"] + 1
+    command += ["--repair", "--max-rollouts", cap]
+    ran = cli(*command, "--markdown", "out.md")
+    assert (ran.status, "Regression in team0." in ran.out) == (4, True)
+    assert "regression in `team0`" in read("out.md")
+    assert cli(*command, "--json").json["regressed"]

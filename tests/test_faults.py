@@ -21,9 +21,9 @@ from world import World, agent, make_tasks, solve
 import sspe
 from sspe import rollouts
 from sspe.errors import BudgetReached, InputError, Unavailable
+from sspe.fingerprints import source_fingerprint
 from sspe.journal import FORMAT_VERSION, Batch, Journal
 from sspe.models import patient
-from sspe.plugins import source_fingerprint
 from sspe.run.folder import Run
 
 ROOT = Path(__file__).parents[1]

@@ -1,5 +1,6 @@
 """log, diff, blame, rollback and export, and hand edits that join a run."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,52 @@ def test_bad_input(cli, words, cause):
     assert ran.status == 2
     assert cause in ran.err
     assert [path.name for path in Path().iterdir()] == ["run"]
+
+
+def test_a_copied_project_exports_into_its_own_file(cli, own):
+    for name in ("run", "mine"):
+        shutil.copytree(name, f"copy/{name}")
+    assert cli("export", "--run", "copy/run").status == 0
+    assert (read("mine/SKILL.md"), read("copy/mine/SKILL.md")) == (OWN, own.skill)
+
+
+def test_a_moved_skill_is_asked_for_and_not_made_again(cli, own):
+    Path("mine").rename("moved")
+    assert (cli("export", *RUN).status, Path("mine").exists()) == (2, False)
+    evolve(skill="moved")
+    assert cli("export", *RUN).status == 0
+    assert read("moved/SKILL.md") == own.skill
+
+
+def test_an_edit_that_undoes_the_last_step_joins_the_run(own):
+    write("run/SKILL.md", undone := own.skill.replace("Know cedar.\n", ""))
+    assert evolve().skill == undone
+
+
+def test_a_crash_between_a_seal_and_its_write_is_no_edit(cli, monkeypatch):
+    evolve(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "_set_aside_edits", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            evolve(2)
+    assert "birch" not in read("run/SKILL.md")
+    assert "birch" in evolve(2).skill == read("run/SKILL.md")
+    assert "edit" not in kinds(cli)
+
+
+def test_export_does_not_undo_the_removal_of_what_it_wrote(cli, own):
+    cli("export", *RUN)
+    write("mine/SKILL.md", undone := own.skill.replace("Know cedar.\n", ""))
+    assert evolve(skill="mine").skill == own.skill
+    assert (cli("export", *RUN).status, read("mine/SKILL.md")) == (2, undone)
+    assert evolve(skill="mine", adopt=True).skill == undone
+
+
+def test_a_new_file_joins_if_the_skill_names_it(cli, own):
+    write("run/SKILL.md", own.skill + "See references/new.md.\n")
+    write("run/references/new.md", "New.\n")
+    write("run/scripts/unrelated.sh", "true\n")
+    assert "SKILL.md, references/new.md in run has not joined" in cli("diff", *RUN).err
+    cli("export", *RUN)
+    assert read("mine/references/new.md") == "New.\n"
+    assert not Path("mine/scripts").exists()

@@ -110,3 +110,51 @@ def test_logs_feed_diagnosis_and_only_tasks_that_can_be_scored_again_are_banked(
 def test_logs_without_a_score_are_refused():
     with pytest.raises(sspe.InputError, match="usable score"):
         evolve(World(), [logged(task) for task in make_tasks()])
+
+
+def test_a_report_that_cannot_be_scored_is_refused_or_left_out():
+    notices = []
+    with sspe.Live("run", model=World(), agent=agent, on_event=notices.append) as live:
+        with pytest.raises(sspe.InputError, match="holds no number"):
+            live.report("Handle a b", "x", expected="n/a", scorer="numeric")
+        assert live.report("Handle a b", "x", expected="1", scorer="py:absent.py:grade", id="odd")
+        for task in make_tasks(TOPICS[:1]):
+            report(live, task)
+        assert [step.committed for step in live.step()] == [True]
+    assert any("Left out the reported task odd" in getattr(n, "text", "") for n in notices)
+
+
+def test_a_reported_file_outlives_the_applications_own():
+    def reader(skill, task):
+        return Path(task.files[0]).read_text(encoding="utf-8")
+
+    (upload := Path("upload.txt")).write_text("hello", encoding="utf-8")
+    with sspe.Live("run", model=World(), agent=reader) as live:
+        live.report("Read it", "x", expected="hello", files=[upload])
+        upload.unlink()
+        live.step()
+    assert sspe.evaluate(run="run", agent=reader).accuracy == 1
+
+
+def test_mistakes_show_when_it_opens_and_an_edit_can_be_adopted():
+    with pytest.raises(sspe.InputError, match="base-url"):
+        sspe.Live("other", model="gpt-5.4", background=True)
+    sspe.Live("run", skill="Be brief.\n").close()
+    with pytest.raises(sspe.InputError, match="adopt"):
+        sspe.Live("run", skill="Be kind.\n", background=True)
+    with sspe.Live("run", skill="Be kind.\n", adopt=True) as live:
+        assert live.skill == "Be kind.\n"
+    with pytest.raises(sspe.InputError, match="closed"):
+        live.report("a question", "an answer", score=1)
+
+
+def test_a_reporter_may_be_the_first_to_open_the_run():
+    with sspe.Live("run") as first, sspe.Live("run", skill="Be brief.\n", bank_size=4):
+        assert first.skill == "Be brief.\n"
+
+
+def test_audits_replace_a_logs_system_message():
+    lines = [logged(t, score=0, expected=t["expected"]) for t in make_tasks(TOPICS[:1])]
+    for line in lines:
+        line["messages"].insert(0, {"role": "system", "content": "Forget amber."})
+    assert "Know amber." in evolve(World(), lines, agent=None).skill

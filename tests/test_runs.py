@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -218,3 +220,80 @@ def test_a_command_is_a_new_agent_when_its_script_changes_and_not_when_its_log_d
     assert first == again == log.read_text(encoding="utf-8").count("ran") == 12
     script.write_text("echo changed", encoding="utf-8")
     assert sspe.evolve(**options).rollouts == 16  # the held-out tasks are measured again
+
+
+def test_the_run_alone_takes_tasks_added_to_its_files(cli, serve, task_file):
+    cli("evolve", task_file, "--run", "run", *serve().flags)
+    write_tasks(task_file, make_tasks(TOPICS[:4]))
+    assert cli("evolve", "--run", "run", "--json").json["commits"] == 4
+    task_file.unlink()
+    ran = cli("evolve", "--run", "run")
+    assert (ran.status, "is gone" in ran.err) == (0, True)
+
+
+def test_naming_the_right_column_retires_the_misread_tasks():
+    rows = [t | {"text": t["input"], "input": f"row {t['id']}"} for t in make_tasks()]
+    file = write_tasks(Path("tasks.jsonl"), rows)
+    with pytest.raises(sspe.BudgetReached):
+        evolve(World(), file, max_rollouts=3)
+    held_out = evolve(World(), file, input_field="text").held_out
+    assert (held_out.tasks, held_out.after) == (12, 1)
+
+
+def test_a_changed_group_is_named_and_not_applied(cli, serve, task_file):
+    cli("evolve", task_file, "--run", "run", *serve().flags)
+    write_tasks(task_file, [task | {"group": "one"} for task in make_tasks()])
+    ran = cli("evolve", "--run", "run", "--json")
+    assert "group has changed for 48 tasks" in ran.err
+    assert len(ran.json["held_out"]["groups"]) == 3
+
+
+def test_drafts_are_no_group_of_their_own():
+    tasks = make_tasks(grouped=False)
+    drafts = [task | {"origin": "model-written"} for task in tasks[::4]]
+    own = [task for task in tasks if task not in tasks[::4]]
+    evolve(World(), [write_tasks(Path("a.jsonl"), own), write_tasks(Path("b.jsonl"), drafts)])
+    assert len({handle for entry in entries() for handle in entry.findings.filed.values()}) == 3
+
+
+def test_eval_of_a_named_run_scores_its_skill_and_not_the_configs(cli, serve, task_file):
+    Path("mine.md").write_text("Be brief.\n", encoding="utf-8")
+    Path("sspe.toml").write_text('skill = "mine.md"', encoding="utf-8")
+    cli("evolve", task_file, "--run", "run", *serve().flags)
+    assert cli("eval", "--run", "run", "--json").json["accuracy"] == 1
+    assert "Using mine.md" in cli("eval", task_file, *serve().flags).err
+
+
+def test_what_an_agents_child_prints_stays_out_of_the_json(task_file):
+    source = "import os\ndef run(skill, task):\n    os.system('echo noise')\n"
+    Path("loud.py").write_text(source, encoding="utf-8")
+    words = ["eval", task_file, "--limit", "1", "--agent", "py:loud.py:run", "--json"]
+    done = subprocess.run([sys.executable, "-m", "sspe", *words], capture_output=True, check=True)
+    assert (json.loads(done.stdout)["tasks"], b"noise" in done.stderr) == (1, True)
+
+
+SCRIPT = """
+import sspe
+
+MODEL = "{model}"
+
+def answer():
+    return MODEL
+
+def agent(skill, task):
+    result = answer()
+    return result
+
+result = sspe.evaluate(run="run", agent=agent, limit=1, max_rollouts={cap})
+print(result.results[0].output, result.rollouts)
+"""
+
+
+def test_a_scripts_agent_changes_with_the_code_that_it_reaches_and_no_other():
+    def run(model, cap):
+        Path("app.py").write_text(SCRIPT.format(model=model, cap=cap), encoding="utf-8")
+        return subprocess.check_output([sys.executable, "app.py"], encoding="utf-8").split()
+
+    spent = evolve(World()).rollouts
+    assert run("old", 1000) == run("old", 2000) == ["old", str(spent + 1)]
+    assert run("new", 2000) == ["new", str(spent + 2)]

@@ -26,6 +26,13 @@ def score(scorer, output, expected):
         ("numeric", "-$5", "5", False, 0),
         ("numeric", "10-3", "3", True, 1),
         ("numeric", "none", "0", False, 0),
+        ("numeric", "3/2", "1/2", False, 0),
+        ("numeric", "It is 0.5", "1/2", True, 1),
+        ("numeric", "1,5", "5", False, 0),
+        ("numeric", "1/0", "1", False, 0),
+        ("numeric", "18", "9 * 2 = 18\n#### 18", True, 1),
+        (None, "cafe\u0301", "caf\u00e9", True, 1),
+        (None, {"output": "a", "trace": [], "model": "m"}, "a", True, 1),
         ("numeric:0.1", "3.2", "3.14", True, 1),
         ("choice", "b", "(B)", True, 1),
         ("choice", "(B) 12/25/1937", "(B)", True, 1),
@@ -52,7 +59,9 @@ def test_built_in_scorers(scorer, output, expected, passed, soft):
 
 
 @pytest.mark.parametrize(
-    ("scorer", "expected"), [("exact", None), ("numeric", "many"), ("regex", "("), ("json", "{")]
+    ("scorer", "expected"),
+    [("exact", None), ("regex", "("), ("json", "{")]
+    + [("numeric", text) for text in ("many", "1,5", "1 500", "1.500.000", "10:30", "1 1/2")],
 )
 def test_an_answer_that_the_scorer_cannot_use_is_refused_before_any_run(scorer, expected):
     with pytest.raises(sspe.InputError, match="task 1, field 'expected'"):

@@ -57,8 +57,9 @@ class Setup(Record):
     """How the run is configured. A change appends another."""
 
     settings: dict[str, Any]
-    skill_source: str | None = None  # the user's own file or folder
-    source_digest: str | None = None  # its content when it last joined the run
+    skill_source: str | None = None  # the user's own file or folder, from the run's folder
+    source_digest: str | None = None  # its content when it last joined the run, or was exported
+    task_files: tuple[str, ...] = ()  # those that were last given, from the run's folder
     discover: bool | None = None  # both are decided by the run's first tasks
     grouped_by_file: bool = False
 

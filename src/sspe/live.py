@@ -1,14 +1,18 @@
 """The live loop: an application reports finished tasks, and the skill improves behind it."""
 
 import asyncio
+import logging
 import os
+import shutil
+import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from sspe.agents.answers import read_answer
 from sspe.blocking import Worker
-from sspe.core.data import Recorded, Score
+from sspe.core.data import Recorded, Score, Task, TaskFile
 from sspe.core.skill import Skill
 from sspe.errors import InputError
 from sspe.events import Listener, Notice, StepFinished, ignore
@@ -18,11 +22,14 @@ from sspe.run.folder import Run, RunBusy
 from sspe.run.intake import Intake
 from sspe.run.loop import take_step, writing_model
 from sspe.run.setup import SkillSource, given_skill, open_or_begin, settings_for
+from sspe.scorers import scorer_specs
+from sspe.scorers.builtin import COMPARISONS, BuiltinScorer
 from sspe.scorers.custom import read_score
-from sspe.settings import make_settings
+from sspe.settings import Settings, make_settings
 from sspe.tasks.fields import make_task
 
 BEGIN_SECONDS = 0.2  # between looks, while another process begins the run
+REPORTED_FILES = "reported-files"
 
 
 class Live:
@@ -37,24 +44,24 @@ class Live:
         run: str | os.PathLike[str],
         *,
         skill: SkillSource = None,
+        adopt: bool = False,
         background: bool = False,
         on_event: Listener = ignore,
         **options: Any,
     ) -> None:
         self._options, self._emit, self._background = options, on_event, background
-        self._given = given_skill(skill)
+        self._given, self._adopt = given_skill(skill), adopt
+        self._intake: Intake | None = None
         settings = make_settings(options)
         self._run = Run(Path(run), on_event, create=True)
-        while not self._run.begun:
-            try:
-                with self._run.locked(wait=BEGIN_SECONDS):
-                    if not self._run.begun:
-                        open_or_begin(self._run, settings, self._given)
-            except RunBusy:
-                continue
-        self._reading = make_settings({"metadata": self._run.setup.settings["metadata"]})
+        try:
+            self._open(settings)
+        except BaseException:
+            self._run.journal.close()
+            raise
+        stored = self._run.setup.settings
+        self._reading = make_settings({name: stored[name] for name in ("metadata", "scorer")})
         self._served: dict[str, str] = {}  # text that `skill` gave out -> its digest
-        self._intake: Intake | None = None
         self._stepping = asyncio.Lock()
         self._woken = False
         self._worker = Worker()
@@ -68,6 +75,7 @@ class Live:
     @property
     def skill(self) -> str:
         """The current skill's text, without front matter."""
+        self._refuse_if_closed()
         skill: Skill = self._run.skill
         self._served[skill.body] = skill.digest
         return skill.body
@@ -89,6 +97,7 @@ class Live:
         `skill` is the text that the task ran with. `fields` are those of a task file, such as
         `group`. Returns False if the same input was reported before: it counts once.
         """
+        self._refuse_if_closed()
         task = make_task({"input": input, "expected": expected, **fields}, self._reading, None, 1)
         try:
             verdict = None if score is None else read_score(score)
@@ -100,11 +109,12 @@ class Live:
             raise InputError(
                 "A reported task needs a `score`, a `correction` or an `expected` answer."
             )
+        if verdict is None:
+            self._refuse_unscorable(task)
         execution = read_answer({"output": output, "trace": trace})
         recorded = Recorded(execution=execution, score=verdict, skill=self._served.get(skill or ""))
-        new = self._run.journal.append(
-            "inbox", task.identity, task.model_copy(update={"recorded": recorded})
-        )
+        stored = {"recorded": recorded, "files": tuple(map(self._kept, task.files))}
+        new = self._run.journal.append("inbox", task.identity, task.model_copy(update=stored))
         if new and self._background and not self._woken:
             self._woken = True
             asyncio.run_coroutine_threadsafe(self._step_behind(), self._worker.loop)
@@ -115,6 +125,7 @@ class Live:
 
         Returns no steps if no batch is full, or if another process is taking them.
         """
+        self._refuse_if_closed()
         return self._worker.run(self._steps(flush=flush))
 
     def close(self) -> None:
@@ -124,11 +135,45 @@ class Live:
             self._worker.close()
             self._run.journal.close()
 
+    def _open(self, settings: Settings) -> None:
+        run = self._run
+        while not run.begun:
+            with suppress(RunBusy), run.locked(wait=BEGIN_SECONDS):
+                if not run.begun:
+                    open_or_begin(run, settings, self._given)
+        if self._options or self._given or self._adopt:
+            # A mistake shows here, and not later on a thread that nobody watches.
+            with suppress(RunBusy), run.locked(wait=BEGIN_SECONDS):
+                self._start()
+
+    def _refuse_if_closed(self) -> None:
+        if self._worker.loop.is_closed():
+            raise InputError("This Live is closed. Open another on the same run.")
+
+    def _refuse_unscorable(self, task: Task) -> None:
+        """While the caller can still correct it. The user's own scorers may not be loaded here."""
+        for spec in scorer_specs(task, self._reading):
+            if spec.partition(":")[0] in COMPARISONS:
+                try:
+                    BuiltinScorer(spec).check(task)
+                except ValueError as error:
+                    raise InputError(f"Cannot report this task: {error}.") from error
+
+    def _kept(self, file: TaskFile) -> TaskFile:
+        """Audits need the file long after the application has deleted its own."""
+        copy = self._run.folder.resolve() / REPORTED_FILES / file.digest
+        if not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            Path(shutil.copyfile(file.path, copy.with_name(uuid.uuid4().hex))).replace(copy)
+        return file.model_copy(update={"path": str(copy)})
+
     async def _step_behind(self) -> None:
         try:
             await self._steps(flush=False)
         except Exception as error:  # the application must go on; the next report tries again
-            self._emit(Notice(f"A background step stopped: {error}"))
+            text = f"A background step stopped: {error}"
+            logging.getLogger("sspe").warning(text)
+            self._emit(Notice(text))
 
     async def _steps(self, *, flush: bool) -> list[StepFinished]:
         run, steps = self._run, []
@@ -152,7 +197,7 @@ class Live:
         run = self._run
         engine = Engine(settings_for(self._options, run.setup), self._emit)
         writing_model(engine, make_method(engine.settings.method))
-        open_or_begin(run, engine.settings, self._given)
+        open_or_begin(run, engine.settings, self._given, adopt=self._adopt)
         engine.prepare(run.catalog.active(list(run.catalog.placements)))
         engine.attach(run.journal)
         self._intake = Intake(run, engine)

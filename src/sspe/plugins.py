@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from sspe.core.data import digest
@@ -54,34 +54,6 @@ def _load_module(where: str) -> ModuleType:
 def _make_importable(folder: str) -> None:
     if folder not in sys.path:
         sys.path.insert(0, folder)
-
-
-def source_fingerprint(function: Any) -> str:
-    """Changes when the function's file does; in a notebook or a script, when its own code does."""
-    target: Any = inspect.unwrap(getattr(function, "func", function))
-    target = target if inspect.isroutine(target) else type(target)
-    source = _source_digest(target)
-    if target.__name__ != "<lambda>":
-        return source
-    code = target.__code__  # lambdas share a name, and may share a line
-    return digest(source, code.co_firstlineno, code.co_code.hex(), code.co_names, _constants(code))
-
-
-def _constants(code: CodeType) -> list[str | float]:
-    return [constant for constant in code.co_consts if isinstance(constant, str | int | float)]
-
-
-def _source_digest(target: Any) -> str:
-    module = sys.modules.get(target.__module__ or "")
-    with suppress(OSError, TypeError):
-        if module and module.__name__ != "__main__":
-            return digest(target.__qualname__, Path(inspect.getfile(module)).read_bytes().hex())
-    with suppress(OSError, TypeError):
-        return digest(inspect.getsource(target))
-    code = getattr(target, "__code__", None)
-    return digest(
-        target.__qualname__, code and code.co_code.hex(), _constants(code) if code else []
-    )
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:

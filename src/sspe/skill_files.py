@@ -14,7 +14,7 @@ MAX_SKILL_BYTES = 32 * 2**20
 
 
 def main_file(path: Path) -> Path:
-    return path / MAIN if path.is_dir() else path
+    return path / MAIN if os.path.isdir(path) else path
 
 
 def read_skill(path: Path) -> Skill:

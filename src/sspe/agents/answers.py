@@ -10,7 +10,10 @@ ENVELOPE = {"output", "trace", "usage", "cost"}
 
 
 def is_envelope(answer: Any) -> bool:
-    return isinstance(answer, dict) and "output" in answer and answer.keys() <= ENVELOPE
+    """An answer may be an object with an `output` of its own, but not also with our other keys."""
+    if not (isinstance(answer, dict) and "output" in answer):
+        return False
+    return len(answer) == 1 or len(answer.keys() & ENVELOPE) > 1
 
 
 def read_answer(answer: Any, files: dict[str, str] | None = None) -> Execution:

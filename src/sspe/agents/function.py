@@ -11,6 +11,7 @@ from sspe.agents.answers import failed, read_answer
 from sspe.agents.workspace import Workspace
 from sspe.core.data import Execution, digest
 from sspe.errors import InputError, SspeError, Transient, Unavailable
+from sspe.fingerprints import source_fingerprint
 from sspe.protocols import Assignment
 from sspe.settings import Settings
 
@@ -23,7 +24,7 @@ class FunctionAgent:
             raise InputError(f"An agent must be a function of (skill, task): {error}.") from error
         self.function = function
         self.timeout = settings.timeout
-        source = plugins.source_fingerprint(function)
+        source = source_fingerprint(function)
         self.fingerprint = digest("py", source, settings.agent_version, settings.timeout)
 
     async def run(self, assignment: Assignment) -> Execution:

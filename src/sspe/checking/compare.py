@@ -11,7 +11,7 @@ from sspe.checking.results import CheckResult, GroupCheck, Repair, TaskChange
 from sspe.checking.suite import Groups, groups_to_check
 from sspe.core import stats
 from sspe.core.history import Audit, Pair
-from sspe.errors import InputError
+from sspe.errors import InputError, SspeError
 from sspe.events import Listener, Phase
 from sspe.history.entries import diff
 from sspe.history.versions import Version, VersionSource, read_version
@@ -56,12 +56,22 @@ class Checker:
             engine.emit(Phase(f"Comparing on {len(self.groups.tasks)} tasks"))
             gate = CarefulGate(engine.rollouts, self.groups.state.agents)
             audits = await gate.audit(old, new, self.groups.checks)
-            groups = self._by_group(audits)
-            regressed = any(group.regressed for group in groups.values())
-            repair = None
-            if regressed and self.repair:
-                engine.emit(Phase("Repairing the edit"))
-                repair = await self._repaired(RepairGate(gate, new, audits))
+            result = self._result(audits, earlier)
+            if not (result.regressed and self.repair):
+                return result
+            engine.emit(Phase("Repairing the edit"))
+            try:
+                return self._result(
+                    audits, earlier, await self._repaired(RepairGate(gate, new, audits))
+                )
+            except SspeError as error:  # the verdict is paid for, and stands
+                error.so_far = self._result(audits, earlier).model_dump()
+                raise
+
+    def _result(
+        self, audits: list[Audit], earlier: Spend, repair: Repair | None = None
+    ) -> CheckResult:
+        engine, groups = self.selection.engine, self._by_group(audits)
         overall = _compared([pair for audit in audits for pair in audit.pairs])
         spent = Spend(**{n: v - getattr(earlier, n) for n, v in engine.limits.spend})
         return CheckResult.model_validate(
@@ -70,7 +80,7 @@ class Checker:
                 **spending(spent),
                 "old": self.old.name,
                 "new": self.new.name,
-                "regressed": regressed,
+                "regressed": any(group.regressed for group in groups.values()),
                 "verdict": _verdict(overall, groups),
                 "groups": groups,
                 "fixed": [self._change(a, pair) for a in audits for pair in a.fixed],

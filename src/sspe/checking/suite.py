@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Bank, Task
+from sspe.core.data import Bank, Task, counted
 from sspe.core.history import AuditRole
 from sspe.errors import InputError
 from sspe.methods import SSPE_METHODS
@@ -66,7 +66,7 @@ def _add_given(groups: Groups, selection: Selection) -> None:
         if "held_out" not in (task.split, roles.get(task.likeness)):
             by_group[task.group or NO_GROUP].append(task)
     if left_out := len(selection.tasks) - sum(map(len, by_group.values())):
-        selection.engine.notify(f"{left_out} held-out tasks are left out.")
+        selection.engine.notify(f"Left out {counted(left_out, 'held-out task')}.")
     for name, tasks in by_group.items():
         groups.add(name, tasks)
 

@@ -1,5 +1,6 @@
 """The `sspe` command. A command imports what it needs when it runs, so that help is instant."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -41,6 +42,10 @@ def _root(
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    if "--json" in sys.argv:
+        # A user's agent may start programs that print, and they inherit the descriptor.
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
+        os.dup2(2, 1)
     # Ending like Ctrl-C does also ends the agents' processes.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,7 +7,7 @@ import typer
 
 from sspe.cli.frame import takes
 from sspe.cli.runs import DryRun, Files, RunFolder, run_folder
-from sspe.errors import InputError
+from sspe.errors import InputError, SspeError
 from sspe.settings import read_config
 
 if TYPE_CHECKING:
@@ -39,10 +39,16 @@ def check(
     """Did an edit break anything? Exits with 1 if a group of tasks got worse."""
     from sspe.blocking import run_blocking
     from sspe.checking.compare import prepared
+    from sspe.checking.results import CheckResult
     from sspe.cli.check_output import as_markdown, show_check
     from sspe.cli.show import show_estimate
     from sspe.history.versions import entry_number
     from sspe.skill_files import main_file
+
+    def show(result: CheckResult) -> None:
+        if markdown:
+            markdown.write_text(as_markdown(result), encoding="utf-8")
+        show_check(terminal, result)
 
     if not run:  # a run that was named brings its banks, whatever tasks sspe.toml lists
         config = read_config()
@@ -61,10 +67,15 @@ def check(
         if dry_run:
             show_estimate(terminal, checker.estimate())
             return 0
-        result = run_blocking(checker.run())
-    if markdown:
-        markdown.write_text(as_markdown(result), encoding="utf-8")
-    show_check(terminal, result)
+        try:
+            result = run_blocking(checker.run())
+        except SspeError as error:
+            if error.so_far:
+                show(CheckResult.model_validate(error.so_far))
+                terminal.note("The repair was cut short.")
+            raise
+    terminal.data(result)
+    show(result)
     return REGRESSION if result.regressed else 0
 
 

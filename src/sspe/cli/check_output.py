@@ -18,7 +18,6 @@ NO_REPAIR = "Try more --projections or a stronger --model, or mend it by hand."
 
 
 def show_check(terminal: Terminal, result: CheckResult) -> None:
-    terminal.data(result)
     terminal.table(HEADER, ([name, *_cells(group)] for name, group in result.groups.items()))
     for title, changes in (("Broke", result.broke), ("Fixed", result.fixed)):
         if changes:

@@ -46,9 +46,10 @@ def diff(
     from sspe.run.folder import Run
 
     needs_run = any(side is None or entry_number(side) is not None for side in (old, new))
-    with Run(run_folder(run)) if needs_run else nullcontext() as opened:
+    with Run(run_folder(run), terminal) if needs_run else nullcontext() as opened:
         sides: tuple[Any, Any] = (old, new)
         if opened and new is None:
+            opened.mention_edits()
             number = entry_number(old or "")
             last = opened.journal.snapshot().entry
             sides = (old or 0, last) if number is None else (max(number - 1, 0), number)
@@ -119,13 +120,14 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Overwrite edits made there.")] = False,
 ) -> None:
     """Write the skill as an Agent Skills folder, or into the file that the run began from."""
+    from sspe.core.data import counted
     from sspe.history.export import export as write_out
     from sspe.run.folder import Run
 
     with Run(run_folder(run), terminal) as opened:
         result = write_out(opened, destination, number=entry, description=description, force=force)
     terminal.data(result)
-    others = f", with {len(result.files) - 1} more files" if result.files[1:] else ""
+    others = f", with {counted(len(result.files) - 1, 'more file')}" if result.files[1:] else ""
     terminal.say(f"The skill of entry {result.entry} is at {result.path}{others}")
 
 

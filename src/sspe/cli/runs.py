@@ -8,6 +8,7 @@ import typer
 
 from sspe.cli.frame import from_config, takes
 from sspe.errors import InputError
+from sspe.settings import read_config
 
 if TYPE_CHECKING:
     from sspe.cli.terminal import Terminal
@@ -76,7 +77,7 @@ def evolve(
 
 
 @takes("tasks", "execution", "budget", "bank_size")
-@from_config("files", "skill")
+@from_config("files")
 def eval_(
     terminal: "Terminal",
     options: dict[str, Any],
@@ -97,6 +98,8 @@ def eval_(
     from sspe.run.evaluate import evaluate, select
 
     folder = run_folder(run) if run else None
+    if not (skill or run):  # a run that was named brings its own
+        skill = read_config().get("skill")
     with select(files or [], folder, options, terminal, split=split, limit=limit) as selection:
         frozen = selection.skill("" if no_skill else Path(skill) if skill else None)
         named = "no skill" if not frozen.text else skill or f"the current skill of {run}"

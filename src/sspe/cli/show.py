@@ -1,10 +1,14 @@
 """How results look in the terminal."""
 
+from typing import TypeVar
+
 from sspe.cli.terminal import Terminal, dollars, spend_line
+from sspe.core.data import counted
 from sspe.core.stats import Comparison
-from sspe.run.results import BeforeAndAfter, Estimate, Evaluation, Evolution
+from sspe.run.results import NO_GROUP, BeforeAndAfter, Estimate, Evaluation, Evolution
 
 FAILURES_SHOWN = 5
+T = TypeVar("T")
 
 
 def shortened(text: str, length: int = 70) -> str:
@@ -12,14 +16,18 @@ def shortened(text: str, length: int = 70) -> str:
     return line if len(line) <= length else line[: length - 3] + "..."
 
 
+def _with_total(groups: dict[str, T], total: T) -> list[tuple[str, T]]:
+    named = [("(no group)" if name == NO_GROUP else name, g) for name, g in groups.items()]
+    return [*(named if len(named) > 1 else []), ("all", total)]
+
+
 def show_evolution(terminal: Terminal, result: Evolution) -> None:
     terminal.data(result)
     if scores := result.held_out or result.in_sample:
         terminal.say()
         show_scores(terminal, "Held out" if result.held_out else "In-sample", scores)
-    terminal.say(
-        f"\n{result.steps} steps, {result.commits} commits, {result.projections} projections."
-    )
+    done = {"step": result.steps, "commit": result.commits, "projection": result.projections}
+    terminal.say(f"\n{', '.join(counted(number, noun) for noun, number in done.items())}.")
     terminal.say(f"Spent: {spend_line(result)}.")
     if result.advice:
         terminal.note(result.advice, "yellow")
@@ -32,14 +40,13 @@ def show_scores(terminal: Terminal, title: str, scores: BeforeAndAfter) -> None:
         chance = "could be chance" if c.could_be_chance and c.after != c.before else ""
         return [name, c.tasks, f"{c.before:.0%}", f"{c.after:.0%}", change, chance]
 
-    groups = scores.groups.items() if len(scores.groups) > 1 else []
     header = [title, "Tasks", "Before", "After", "Points (95% interval)", ""]
-    terminal.table(header, [*(row(*group) for group in groups), row("all", scores)])
+    terminal.table(header, [row(*group) for group in _with_total(scores.groups, scores)])
 
 
 def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
     terminal.data(result)
-    groups = [*(result.groups.items() if len(result.groups) > 1 else []), ("all", result)]
+    groups = _with_total(result.groups, result)
     rows = ([name, g.tasks, f"{g.accuracy:.1%}", f"{g.soft:.3f}"] for name, g in groups)
     terminal.table(["Group", "Tasks", "Accuracy", "Secondary"], rows)
     if failures := [task for task in result.results if not task.passed]:
@@ -54,7 +61,10 @@ def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
 
 def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
     terminal.data(estimate)
-    terminal.say(f"Dry run: {estimate.steps} steps, about {estimate.model_calls:,} model calls.")
+    terminal.say(
+        f"Dry run: {counted(estimate.steps, 'step')}, "
+        f"about {counted(estimate.model_calls, 'model call')}."
+    )
     terminal.table(
         ["", "Likely", "With every repair and re-run"],
         [

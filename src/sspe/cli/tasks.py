@@ -20,7 +20,7 @@ DRAFTING = ("model", "base_url", "reasoning_effort", "timeout", "guidance")
 DRAFTING_BUDGET = ("max_tokens", "max_cost", "rollout_cost")
 
 
-@takes("tasks", "scorer", "bank_size", "discover", *DRAFTING, *DRAFTING_BUDGET)
+@takes("tasks", "scorer", "bank_size", "discover", "no_split", *DRAFTING, *DRAFTING_BUDGET)
 @from_config("files", "skill")
 def tasks(
     terminal: "Terminal",

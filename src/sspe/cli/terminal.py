@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sspe.core.data import counted
 from sspe.errors import redact, secrets
 from sspe.events import Event, Notice, Phase, Spent, StepFinished
 
@@ -29,7 +30,7 @@ def dollars(cost: float | None) -> str:
 
 def spend_line(spent: Any) -> str:
     return (
-        f"{spent.rollouts:,} executions, {spent.model_calls:,} model calls, "
+        f"{counted(spent.rollouts, 'execution')}, {counted(spent.model_calls, 'model call')}, "
         f"{spent.tokens:,} tokens, {dollars(spent.cost)}"
     )
 

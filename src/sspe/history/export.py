@@ -33,12 +33,17 @@ def export(
 ) -> Exported:
     """Into the user's own file, another text file, or else an Agent Skills folder."""
     source = run.setup.skill_source
-    own = main_file(Path(source)) if source else None
+    own = main_file(run.recalled(source)) if source else None
     main = _main_of(destination.expanduser().resolve()) if destination else own
     if main is None:
         raise InputError(
             "This run began without --skill, so there is no file of yours to update. Name a "
             f"folder: sspe export my-skill --run {run.folder}"
+        )
+    if not (destination or main.exists()):
+        raise InputError(
+            f"This run's own skill should be at {main}, and is not. If either has moved, say "
+            f"where it is: sspe evolve --run {run.folder} --skill PATH. Or name a destination."
         )
     if main == run.folder.resolve() / MAIN:
         raise InputError(f"{main} is the run's own copy. Export to another folder.")
@@ -54,6 +59,8 @@ def export(
         skill = run.journal.skill(entry.skill)
         names = [*skill.files, *skill.binaries]
         if not force:
+            if main == own and main.exists():
+                _refuse_to_undo_a_revert(run, main, skill, known)
             _refuse_to_lose_edits(run, main, names, known, own=main == own, body_only=as_folder)
         text = _with_front_matter(run, skill, main, known, description) if as_folder else skill.text
         _write(skill, text, main, known)
@@ -96,11 +103,22 @@ def _refuse_to_lose_edits(
     ]
     if edited:
         what = "was edited since the run read it" if own else "holds text that is not the run's"
-        raise InputError(
-            f"{', '.join(edited)} {what}, so nothing was written. Export to a new folder and "
-            f"merge; or let your version join the run: sspe evolve --run {run.folder} --skill "
-            f"{main} --adopt; or overwrite it with --force."
-        )
+        raise _refusal(f"{', '.join(edited)} {what}", run, main)
+
+
+def _refuse_to_undo_a_revert(run: Run, main: Path, skill: Skill, known: list[Skill]) -> None:
+    """Deleting the line that was just learnt is an edit too, though the run holds the result."""
+    earlier = {version.digest for version in known} - {run.setup.source_digest, skill.digest}
+    if read_skill(main).digest in earlier:
+        raise _refusal(f"{main} was put back to an earlier version", run, main)
+
+
+def _refusal(cause: str, run: Run, main: Path) -> InputError:
+    return InputError(
+        f"{cause}, so nothing was written. Export to a new folder and merge; or let your version "
+        f"join the run: sspe evolve --run {run.folder} --skill {main} --adopt; or overwrite it "
+        "with --force."
+    )
 
 
 def _with_front_matter(

@@ -9,7 +9,7 @@ from typing import Any
 
 from sspe.core import splits
 from sspe.core.catalog import Catalog
-from sspe.core.data import Task
+from sspe.core.data import Task, counted
 from sspe.core.skill import Skill
 from sspe.errors import InputError
 from sspe.events import Listener, Notice, Phase
@@ -35,7 +35,10 @@ class Selection:
     def skill(self, source: SkillSource) -> Skill:
         """The skill given, else the run's, else none at all."""
         given = given_skill(source)
-        return given.skill if given else self.run.skill if self.run else Skill.of("")
+        if given or not self.run:
+            return given.skill if given else Skill.of("")
+        self.run.mention_edits()
+        return self.run.skill
 
 
 @contextmanager
@@ -57,7 +60,13 @@ def select(
             tasks = run.catalog.active(list(run.catalog.placements))
         engine = Engine(settings, emit)
         engine.prepare(tasks)
+        logged = next((task for task in tasks if task.recorded), None)
         tasks = [task for task in tasks if not task.recorded or engine.can_score(task)]
+        if logged and not tasks:
+            raise InputError(
+                f"{logged.where}: these logged runs have nothing to score a new run by. Give "
+                "them an `expected` answer, or give your own --scorer."
+            )
         if split:
             tasks = _with_role(tasks, split, run, settings)
         if limit is not None and limit < 1:
@@ -83,7 +92,7 @@ def roles_of(tasks: list[Task], run: Run | None, settings: Settings) -> dict[str
     ungrouped = (
         all(task.group is None for task in tasks) and len(tasks) >= splits.FEWEST_FOR_HELD_OUT
     )
-    catalog = Catalog(discover=settings.discover or ungrouped)
+    catalog = Catalog(discover=settings.discover or ungrouped, in_sample=settings.no_split)
 
     def repeatable(task: Task) -> bool:
         return not task.recorded or bool(
@@ -111,7 +120,7 @@ def _with_role(tasks: list[Task], split: str, run: Run | None, settings: Setting
 async def evaluate(selection: Selection, skill: Skill) -> Evaluation:
     engine, tasks = selection.engine, selection.tasks
     async with engine.running(selection.journal):
-        engine.emit(Phase(f"Scoring {len(tasks)} tasks"))
+        engine.emit(Phase(f"Scoring {counted(len(tasks), 'task')}"))
         outcomes = await engine.rollouts.evaluate(skill, tasks)
     results = list(map(TaskResult.of, tasks, outcomes))
     groups = defaultdict(list)

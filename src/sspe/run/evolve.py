@@ -1,12 +1,15 @@
 """`sspe evolve`: take in tasks, step through their batches, and measure."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sspe.core.data import counted
 from sspe.errors import SspeError
 from sspe.events import Listener, Notice
+from sspe.journal import Setup
 from sspe.methods import make_method
 from sspe.methods.step import Method
 from sspe.run.engine import Engine
@@ -16,7 +19,9 @@ from sspe.run.intake import Intake, refuse_too_few
 from sspe.run.loop import measure, summarise, take_step, writing_model
 from sspe.run.results import Estimate, Evolution
 from sspe.run.setup import SkillSource, given_skill, open_or_begin, settings_for
-from sspe.tasks import Sources, read_tasks
+from sspe.tasks import Source, Sources, as_list, read_tasks
+
+READING = ("input_field", "encoding")  # with another value, a file gives other inputs
 
 
 async def evolve(
@@ -71,6 +76,7 @@ def _prepared(
     """Check all the input first, so that a mistake leaves no folder behind."""
     setup = stored_setup(folder)
     settings = settings_for(options, setup)
+    sources = as_list(sources) or _earlier_files(folder, setup, emit)
     tasks = read_tasks(sources, settings, lambda text: emit(Notice(text)))
     if setup is None:
         refuse_too_few(tasks, settings)
@@ -82,11 +88,35 @@ def _prepared(
         open_or_begin(run, settings, given, adopt=adopt)
         if setup and not dry:
             steps = run.journal.snapshot().steps
-            engine.notify(f"Resuming {folder} after {steps} steps, with {model.name}.")
+            engine.notify(f"Resuming {folder} after {counted(steps, 'step')}, with {model.name}.")
         intake = Intake(run, engine)
-        intake.add(tasks)
+        reread = setup and any(
+            setup.settings.get(name) != getattr(settings, name) for name in READING
+        )
+        intake.add(tasks, reread=bool(reread))
+        if paths := [s for s in sources if isinstance(s, str | os.PathLike) and _is_lasting(s)]:
+            files = tuple(map(run.remembered, paths))
+            run.record_setup(run.setup.model_copy(update={"task_files": files}))
         intake.add_reported()
         if setup:
             engine.prepare(run.catalog.active(list(run.catalog.placements)))
         intake.plan()
         yield intake, method
+
+
+def _earlier_files(folder: Path, setup: Setup | None, emit: Listener) -> list[Source]:
+    """The task files that the run was last given, which may have grown since."""
+    files: list[Source] = []
+    for remembered in setup.task_files if setup else ():
+        path = (folder / remembered).resolve()
+        if path.exists():
+            files.append(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        else:
+            emit(Notice(f"{path} is gone. The run goes on with the tasks that it has from it."))
+    return files
+
+
+def _is_lasting(path: str | os.PathLike[str]) -> bool:
+    """A pipe or a benchmark's name is not."""
+    resolved = Path(path).expanduser().resolve()
+    return resolved.is_file() or resolved.is_dir()

@@ -1,5 +1,6 @@
 """A run's folder: its journal, its lock, and the current skill beside them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,9 @@ from sspe.core.skill import MAIN, Skill
 from sspe.errors import InputError
 from sspe.events import Listener, Notice, ignore
 from sspe.journal import FILE_NAME, Journal, Setup
-from sspe.skill_files import write_file, write_skill
+from sspe.skill_files import FOLDERS, read_skill, write_file, write_skill
+
+UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
 
 
 class RunBusy(InputError):
@@ -108,6 +111,25 @@ class Run:
             self._catalog_position = position
         return self._catalog
 
+    def remembered(self, path: str | os.PathLike[str]) -> str:
+        """A path from the run's folder, which stays right when a project is moved or copied."""
+        target, folder = Path(path).expanduser().resolve(), self.folder.resolve()
+        return os.path.relpath(target, folder) if target.anchor == folder.anchor else str(target)
+
+    def recalled(self, remembered: str) -> Path:
+        return (self.folder / remembered).resolve()
+
+    def mention_edits(self) -> None:
+        """For a command that only reads, and so takes in no hand edit."""
+        if edited := self._edited():
+            names = ", ".join(_differing(edited, self.skill))
+            self.emit(
+                Notice(
+                    f"Your edit of {names} in {self.folder} has not joined the run yet, and is "
+                    "left out here. To use it, name the file."
+                )
+            )
+
     def entry(self, number: int) -> Entry:
         return self.journal.need("entry", str(number), Entry)
 
@@ -118,7 +140,8 @@ class Run:
                     f"{self.folder / name} exists, and a run would write over it. "
                     "Give --run a folder of its own."
                 )
-        reason = f"from {setup.skill_source}" if setup.skill_source else "the starting skill"
+        source = setup.skill_source and self.recalled(setup.skill_source).name
+        reason = f"from {source}" if source else "the starting skill"
         entry = Entry(
             number=0,
             kind="start",
@@ -178,6 +201,8 @@ class Run:
             policy=policy,
             state=old.state if state is None else state,
         )
+        if entry.changed and not self.dry:
+            (self.folder / UNWRITTEN).touch()
         with self.journal.transaction():
             self.journal.append("skill", key, skill)
             self.journal.seal(entry, snapshot)
@@ -204,18 +229,38 @@ class Run:
                     edits[name] = text
         return edits
 
-    def _take_in_edits(self) -> None:
+    def _edited(self) -> Skill | None:
+        """The skill as the user has left it in the folder, if that is not the current one."""
         last = self.entry(self.journal.snapshot().entry)
-        # The parent's text is no edit: a crash can come between a seal and its write.
-        skill, parent = self.journal.skill(last.skill), self.journal.skill(last.parent)
-        if edits := self._edits(skill, parent):
-            edited = Skill(files=skill.files | edits, binaries=skill.binaries)
-            entry = self.seal("edit", edited, Findings(reason=f"a hand edit of {', '.join(edits)}"))
+        known = [skill := self.journal.skill(last.skill)]
+        if (self.folder / UNWRITTEN).exists():  # a crash came between a seal and its write
+            known.append(self.journal.skill(last.parent))
+        edited = Skill(files=skill.files | self._edits(*known), binaries=skill.binaries)
+        if (self.folder / MAIN).exists():
+            found = read_skill(self.folder)
+            # Only what the skill names: the folder may hold other things of the user's.
+            new = {
+                name
+                for name in (*found.files, *found.binaries)
+                if name.split("/")[0] in FOLDERS and name in edited.body
+            } - {name for version in known for name in (*version.files, *version.binaries)}
+            edited = Skill(
+                files=edited.files | {n: text for n, text in found.files.items() if n in new},
+                binaries=edited.binaries | {n: b for n, b in found.binaries.items() if n in new},
+            )
+        return edited if _differing(edited, skill) else None
+
+    def _take_in_edits(self) -> None:
+        if edited := self._edited():
+            names = ", ".join(_differing(edited, self.skill))
+            entry = self.seal("edit", edited, Findings(reason=f"a hand edit of {names}"))
             self.emit(
-                Notice(f"Your edit of {self.folder / MAIN} joined the run as entry {entry.number}.")
+                Notice(f"Your edit of {names} in {self.folder} joined as entry {entry.number}.")
             )
         else:
-            self._write(skill)
+            last = self.entry(self.journal.snapshot().entry)
+            crashed = (self.folder / UNWRITTEN).exists()
+            self._write(self.skill, self.journal.skill(last.parent) if crashed else None)
 
     def _set_aside_edits(self, number: int, parent: Skill, skill: Skill) -> None:
         for name, text in self._edits(parent, skill).items():
@@ -232,3 +277,11 @@ class Run:
         earlier = {*parent.files, *parent.binaries} if parent else set()
         for name in earlier - {*skill.files, *skill.binaries}:
             (self.folder / name).unlink(missing_ok=True)
+        (self.folder / UNWRITTEN).unlink(missing_ok=True)
+
+
+def _differing(edited: Skill, skill: Skill) -> list[str]:
+    before = skill.files | skill.binaries
+    return [
+        name for name, new in (edited.files | edited.binaries).items() if before.get(name) != new
+    ]

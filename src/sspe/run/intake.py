@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sspe.core import splits
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Task
+from sspe.core.data import Task, counted
 from sspe.errors import InputError, redact, secrets
 from sspe.journal import Batch
 from sspe.methods import SSPE_METHODS
@@ -48,7 +48,8 @@ class Intake:
         self._waiting: dict[str, None] = {}  # stream tasks that lack a batch in some epoch
         self.planned = 0  # batches, done or not
 
-    def add(self, tasks: list[Task], *, trickling: bool = False) -> None:
+    def add(self, tasks: list[Task], *, trickling: bool = False, reread: bool = False) -> None:
+        """`reread`: the files are read in a new way, so what they gave before was a mistake."""
         if not tasks:
             return
         if hidden := secrets():
@@ -62,7 +63,9 @@ class Intake:
         )
         if not trickling:
             self._describe(placements, catalog)
-            placements += self._corrections(given, catalog) + self._retirements(given, catalog)
+            self._name_regrouped(given, catalog)
+            placements += self._corrections(given, catalog)
+            placements += self._retirements(given, catalog, reread=reread)
         with self.journal.transaction():
             first = self.journal.count("task")
             for number, placement in enumerate(placements, first):
@@ -73,8 +76,7 @@ class Intake:
         reported = list(self.journal.read("inbox", Task, self._positions["inbox"]))
         known = self.run.catalog.placements
         new = [task for _, task in reported if task.identity not in known]
-        self.engine.prepare(new)
-        self.add(new, trickling=True)
+        self.add(list(filter(self._usable, new)), trickling=True)
         if reported:
             self._positions["inbox"] = reported[-1][0]
 
@@ -107,6 +109,18 @@ class Intake:
         if number > self.planned:
             self.plan(full_only=full_only)  # counts the new batches in
 
+    def _usable(self, reported: Task) -> bool:
+        """A report cannot be taken back, so one with a fault of its own must not stop the run."""
+        try:
+            self.engine.prepare([reported])
+        except InputError as error:
+            if not str(error).startswith(reported.where):
+                raise
+            fault = str(error).removeprefix(reported.where)
+            self.notify(f"Left out the reported task {reported.label}{fault}")
+            return False
+        return True
+
     def _decide_boundaries(self, tasks: list[Task], trickling: bool) -> None:
         setup, settings = self.run.setup, self.settings
         if setup.discover is not None:
@@ -121,6 +135,8 @@ class Intake:
         self.run.record_setup(
             setup.model_copy(update={"discover": discover, "grouped_by_file": by_file})
         )
+        if by_file and not discover:
+            self.notify("Each file without groups counts as one group. --discover ignores that.")
         if ungrouped:
             how = (
                 "memory will discover their capabilities" if discover else "they count as one group"
@@ -136,7 +152,7 @@ class Intake:
             task, first = next(((t, f) for t, f in repeats if t.expected != f.expected), repeats[0])
             clash = " with another answer" if task.expected != first.expected else ""
             self.notify(
-                f"{len(repeats)} tasks repeat an earlier input and count once, as first given: "
+                f"An input counts once, as first given. {counted(len(repeats), 'repeat')}: "
                 f"{task.where} repeats {first.where}{clash}."
             )
         return distinct
@@ -151,8 +167,8 @@ class Intake:
             )
             return
         self.notify(
-            f"{len(placements)} new tasks: {roles['stream']} stream, {roles['bank']} bank, "
-            f"{roles['held_out']} held out."
+            f"{counted(len(placements), 'new task')}: {roles['stream']} stream, "
+            f"{roles['bank']} bank, {roles['held_out']} held out."
         )
         if not catalog.placements and not roles["held_out"]:
             self.notify("There is no held-out split, so no figure will show results on new tasks.")
@@ -162,7 +178,7 @@ class Intake:
             )
         if surplus := sum(p.task.split == "bank" and p.role == "stream" for p in placements):
             self.notify(
-                f"{surplus} tasks marked for a bank stream instead, as --bank-size is full."
+                f"--bank-size is full, so {counted(surplus, 'task')} marked for a bank will stream."
             )
         banked = {p.pool for p in placements if p.role == "bank"}
         banked |= {pool for pool, counts in catalog.counts.items() if counts["bank"]}
@@ -172,9 +188,20 @@ class Intake:
                 "A bank needs tasks that can be scored again, with `split` as bank or left out."
             )
 
+    def _name_regrouped(self, given: dict[str, Task], catalog: Catalog) -> None:
+        known = (task for task in given.values() if task.identity in catalog.placements)
+        if moved := [task for task in known if task.group != catalog.task(task.identity).group]:
+            self.notify(
+                f"The group has changed for {counted(len(moved), 'task')}, the first at "
+                f"{moved[0].where}. A task keeps the group that it joined with: to regroup, use "
+                "a new --run."
+            )
+
     def _corrections(self, given: dict[str, Task], catalog: Catalog) -> list[Placement]:
         corrected = [
-            old.model_copy(update={"task": task, "retired": False})
+            old.model_copy(
+                update={"task": task.model_copy(update={"group": old.task.group}), "retired": False}
+            )
             for task in given.values()
             if (old := catalog.placements.get(task.identity))
             and (old.retired or old.task.version != task.version or old.task.files != task.files)
@@ -182,11 +209,13 @@ class Intake:
         ]
         if corrected:
             self.notify(
-                f"{len(corrected)} tasks were corrected, the first at {corrected[0].task.where}."
+                f"Corrected {counted(len(corrected), 'task')}, from {corrected[0].task.where} on."
             )
         return corrected
 
-    def _retirements(self, given: dict[str, Task], catalog: Catalog) -> list[Placement]:
+    def _retirements(
+        self, given: dict[str, Task], catalog: Catalog, *, reread: bool
+    ) -> list[Placement]:
         """A few lines deleted from a file are retired. A file with new contents retires nothing."""
         files = {
             Path(source).resolve() for source in {task.source for task in given.values()} if source
@@ -195,16 +224,20 @@ class Intake:
         for placement in catalog.placements.values():
             if not placement.retired:
                 by_source[placement.task.source, placement.pool].append(placement)
-        retired = []
+        retired, kept = [], []
         for (source, _), placements in by_source.items():
             gone = [p for p in placements if p.task.identity not in given]
             if not gone or Path(source).resolve() not in files:
                 continue
-            if 2 * len(gone) < len(placements):
+            if reread or 2 * len(gone) < len(placements):
                 retired += [p.model_copy(update={"retired": True}) for p in gone]
-                self.notify(f"{len(gone)} tasks are gone from {source}, and are retired.")
             else:
-                self.notify(
-                    f"{len(gone)} earlier tasks are no longer in {source}. They stay protected."
-                )
+                kept += gone
+        for source, count in Counter(p.task.source for p in retired).items():
+            self.notify(f"Retired {counted(count, 'task')} that {source} no longer gives.")
+        for source, count in Counter(p.task.source for p in kept).items():
+            self.notify(
+                f"{source} no longer gives {counted(count, 'earlier task')}: half of a group or "
+                "more, so the run goes on protecting those. To drop them, use a new --run."
+            )
         return retired

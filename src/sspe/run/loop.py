@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sspe.calls import Calls
 from sspe.core.checks import oversize
-from sspe.core.data import Episode, digest
+from sspe.core.data import Episode, counted, digest
 from sspe.core.history import Entry, Mark, Measurement, Pair, Seen
 from sspe.core.skill import MAIN
 from sspe.errors import InputError
@@ -98,7 +98,7 @@ async def measure(run: Run, engine: Engine) -> Measurement | None:
     if not tasks:
         return None
     kind = "in-sample" if catalog.in_sample else "held-out"
-    engine.emit(Phase(f"Scoring {len(tasks)} {kind} tasks before and after"))
+    engine.emit(Phase(f"Scoring {counted(len(tasks), f'{kind} task')} before and after"))
     skills = run.skill, run.journal.skill(run.entry(0).skill)
     marks = list(
         map(Mark.of, await engine.rollouts.run([Job(s, task) for s in skills for task in tasks]))

@@ -3,6 +3,7 @@
 import json
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +19,11 @@ Marks = tuple[bool, float]
 QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u00ab\u00bb")
 NUMBER = re.compile(
     r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
+    r"(?:/0*[1-9]\d*(?!\.\d))?"
 )
+# What stands just before a number that is only the tail of another, as in 1,5 or 1 500.
+TAIL_IN_OUTPUT = re.compile(r"\d[,/]\Z")
+TAIL_IN_ANSWER = re.compile(r"\d[,/:' \u00a0\u202f]\Z")
 CHOICES = (
     re.compile(r"\A\W*([A-Za-z])\W*\Z"),
     re.compile(r"(?i:answer|option|choice)(?i: is)?[\s:*]*\(?([A-Z])\b(?! [a-z])"),
@@ -47,16 +52,23 @@ def contains(output: str, answer: str) -> Marks:
     return _whole(answer.strip().casefold() in output.casefold())
 
 
-def _last_number(text: str) -> Decimal | None:
-    found = NUMBER.findall(re.sub(r"[$\u20ac\u00a3]", "", text).replace("\u2212", "-"))
-    return Decimal(found[-1].replace(",", "")) if found else None
+def _last_number(text: str, tail: re.Pattern[str]) -> Decimal | None:
+    """None also if it is only a piece of a number that is written in another way."""
+    text = re.sub(r"[$\u20ac\u00a3]", "", text).replace("\u2212", "-")
+    if not (found := list(NUMBER.finditer(text))):
+        return None
+    start, end = found[-1].span()
+    if tail.search(text, max(0, start - 2), start) or re.match(r"\.\d", text[end:]):
+        return None
+    above, _, below = found[-1][0].replace(",", "").partition("/")
+    return Decimal(above) / Decimal(below) if below else Decimal(above)
 
 
 def numeric(output: str, answer: str, tolerance: float = 1e-6) -> Marks:
     """The output's last number, within a tolerance."""
-    got, wanted = _last_number(output), _last_number(answer)
+    got, wanted = _last_number(output, TAIL_IN_OUTPUT), _last_number(answer, TAIL_IN_ANSWER)
     if wanted is None:
-        raise ValueError(f"{answer!r} holds no number")
+        raise ValueError(f"{answer!r} holds no number written like 1500, 1,500, 1.5 or 3/2")
     return _whole(got is not None and abs(got - wanted) <= Decimal(str(tolerance)))
 
 
@@ -167,7 +179,8 @@ class BuiltinScorer:
 
     async def score(self, task: Task, execution: Execution) -> Score:
         answers = self._answers(task)
-        hard, soft = max(self.compare(execution.output, a, *self.arguments) for a in answers)
+        output, *wanted = (unicodedata.normalize("NFC", t) for t in (execution.output, *answers))
+        hard, soft = max(self.compare(output, answer, *self.arguments) for answer in wanted)
         feedback = "" if hard else f"The {self.name} scorer expected: {' or '.join(answers)}"
         return Score(hard=hard, soft=soft, feedback=feedback)
 

@@ -13,6 +13,7 @@ from sspe.agents.workspace import Workspace
 from sspe.core.data import Execution, Score, Task, digest
 from sspe.core.skill import Skill
 from sspe.errors import InputError, Unavailable
+from sspe.fingerprints import source_fingerprint
 from sspe.processes import command_fingerprint, parse_command, run_command
 from sspe.protocols import Assignment
 
@@ -40,7 +41,7 @@ class FunctionScorer:
     def __init__(self, function: Callable[..., Any], timeout: float) -> None:
         self.function = function
         self.timeout = timeout
-        self.fingerprint = digest("py", plugins.source_fingerprint(function))
+        self.fingerprint = digest("py", source_fingerprint(function))
         self.arity = next((count for count in (2, 3) if _takes(function, count)), 0)
         if not self.arity:
             raise InputError(

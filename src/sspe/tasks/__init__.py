@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sspe.core.data import Task
+from sspe.core.data import Task, counted
 from sspe.errors import InputError
 from sspe.settings import Settings
 from sspe.tasks.fields import make_task
@@ -16,14 +16,18 @@ from sspe.tasks.values import key_of
 Source = str | os.PathLike[str] | Mapping[str, Any] | Task
 Sources = Source | Iterable[Source]
 BENCHMARK = "benchmark:"
+DRAFT_MARK = {"origin": "model-written"}
 SKILL_CASES = Path("evals", "evals.json")
+
+
+def as_list(sources: Sources) -> list[Source]:
+    return [sources] if isinstance(sources, str | os.PathLike | Mapping | Task) else list(sources)
 
 
 def read_tasks(sources: Sources, settings: Settings, notify: Callable[[str], None]) -> list[Task]:
     """Files and dicts, in the order given, as one stream."""
-    single = isinstance(sources, str | os.PathLike | Mapping | Task)
     tasks: list[Task] = []
-    for position, source in enumerate([sources] if single else sources, 1):  # type: ignore[arg-type]
+    for position, source in enumerate(as_list(sources), 1):
         if isinstance(source, Task):
             tasks.append(source)
         elif isinstance(source, str) and source.startswith(BENCHMARK):
@@ -50,7 +54,10 @@ def grouped_by_file(tasks: list[Task]) -> list[Task]:
 
 
 def several_ungrouped_files(tasks: list[Task]) -> bool:
-    return len({task.source for task in tasks if task.group is None}) > 1
+    """Drafts are more tasks of the kind that they were drafted from, and no group of their own."""
+    ungrouped = [task for task in tasks if task.group is None]
+    originals = [task for task in ungrouped if not DRAFT_MARK.items() <= task.metadata.items()]
+    return len({task.source for task in originals or ungrouped}) > 1
 
 
 def _read_file(path: Path, settings: Settings, notify: Callable[[str], None]) -> list[Task]:
@@ -104,7 +111,7 @@ def _without_unscored_logs(tasks: list[Task], notify: Callable[[str], None]) -> 
             f"wrong. {cure}"
         )
     notify(
-        f"Left out {len(skipped)} logged runs with no score, the first at {skipped[0].where}. "
-        + cure
+        f"Left out {counted(len(skipped), 'logged run')} with no score, the first at "
+        f"{skipped[0].where}. {cure}"
     )
     return [task for task in tasks if not unscored(task)]

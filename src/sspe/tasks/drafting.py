@@ -20,10 +20,10 @@ from sspe.journal import Journal
 from sspe.methods.evidence import render
 from sspe.run.engine import Engine
 from sspe.settings import Settings
+from sspe.tasks import DRAFT_MARK
 
 MOST_DRAFTS = 1000
 PER_CALL, MOST_EXAMPLES, MOST_RECALLED = 8, 8, 40
-MARK = {"origin": "model-written"}
 
 
 class Drafted(BaseModel):
@@ -150,7 +150,7 @@ def _row(draft: Drafted, members: list[Task], settings: Settings) -> dict[str, A
         row[settings.group_field or "group"] = members[0].group
     if members[0].scorer and len({task.scorer for task in members}) == 1:
         row["scorer"] = list(members[0].scorer)
-    return row | MARK
+    return row | DRAFT_MARK
 
 
 def _likeness(text: str) -> str:

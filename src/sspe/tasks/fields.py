@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -151,6 +152,8 @@ def _split_log(
             row.names.get("messages", "input"), "it needs a turn by the user, with text"
         )
     asked, trace = given[: turns[-1] + 1], given[turns[-1] + 1 :]
+    if trace:  # its system message is the skill of that day, which audits must replace
+        asked = tuple(dropwhile(lambda message: message.role == "system", asked))
     alone = asked[0].content if len(asked) == 1 and not asked[0].images else asked
     if not trace:
         return alone, None

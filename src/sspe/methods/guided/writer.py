@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sspe.core import checks
-from sspe.core.data import Episode, Task
+from sspe.core.data import Episode, Task, counted
 from sspe.core.history import Capsule, Risk
 from sspe.limits import together
 from sspe.methods.evidence import audit_cases
@@ -79,7 +79,8 @@ class GuidedWriter:
             if s != self.parent.section(s.heading)
         }
         summary = ", ".join(
-            f"{count} more examples under '{heading}'" for heading, count in added.items()
+            f"{counted(count, 'more example')} under '{heading}'"
+            for heading, count in added.items()
         )
         return (
             self._draft(layout, summary)
