@@ -29,7 +29,8 @@ class Reader:
 
     def reply(self, messages):
         message = Message.from_chat(messages[-1])
-        pages = [Image.open(io.BytesIO(base64.b64decode(page.base64))) for page in message.images]
+        files = (io.BytesIO(base64.b64decode(page.base64)) for page in message.images)
+        pages = [Image.open(file).convert("RGB") for file in files]
         content = [*({"type": "image"} for _ in pages), {"type": "text", "text": message.content}]
         prompt = self.processor.apply_chat_template(
             [{"role": "user", "content": content}], add_generation_prompt=True

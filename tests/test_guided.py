@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from test_algorithm import entries
@@ -141,3 +142,11 @@ def test_any_reply_is_read_or_called_unusable(reply):
         assert skill is None or (
             skill.body.strip() and set(skill.files) <= {"SKILL.md", "references/a.md"}
         )
+
+
+def test_a_whole_forecast_closes_a_skill_and_half_of_one_does_not():
+    reply = "<skill>\nNew.\n<forecast>\nChange: shorter\n</forecast>"
+    draft = read_draft(reply, Skill.of("Old.\n"))
+    assert (draft.skill.text, draft.summary) == ("New.\n", "shorter")
+    with pytest.raises(Unusable, match="never closed"):
+        read_draft(reply.removesuffix("</forecast>"), Skill.of("Old.\n"))

@@ -67,6 +67,7 @@ class Calls:
             if reply.finish == "context":
                 room, correction = room // 4, ()
                 continue
+            again = "more briefly" if reply.finish == "length" else "in full"
             try:
                 if not fault:
                     return read(reply.text)
@@ -76,7 +77,7 @@ class Calls:
                 Message(role="assistant", content=clip(reply.text, room // 2) or "(nothing)"),
                 Message(
                     role="user",
-                    content=f"That reply cannot be used. {fault}\nAnswer again, in full.",
+                    content=f"That reply cannot be used. {fault}\nAnswer again, {again}.",
                 ),
             )
         self.degraded.append(f"{purpose}: {fault}")

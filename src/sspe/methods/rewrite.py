@@ -243,15 +243,8 @@ def read_draft(text: str, base: Skill, *, edit_scripts: bool = False) -> Draft:
         if declined := re.search(r"<no-update\s*/?>([^<]*)", text):
             return Draft(None, f"the writer chose no update: {_headline(declined[1])}".rstrip(": "))
         raise Unusable("It has no <skill> ... </skill> block.")
-    closing = re.search(r"</skill>\s*(?=<file |<forecast>|\Z)", text[opening.end() :])
-    end = opening.end() + closing.start() if closing else text.rfind("</skill>")
-    if end < opening.end():
-        raise Unusable("The <skill> block is never closed.")
-    body = text[opening.end() : end].strip() + "\n"
-    body, rest = (
-        FRONT_MATTER.sub("", body) if base.front_matter else body,
-        text[end + len("</skill>") :],
-    )
+    body, rest = _split_at_close(text[opening.end() :])
+    body = FRONT_MATTER.sub("", body) if base.front_matter else body
     if not re.search(r"\w", body):
         raise Unusable("The skill is empty.")
     if rest.count("<file ") != len(FILE_BLOCK.findall(rest)):
@@ -262,6 +255,17 @@ def read_draft(text: str, base: Skill, *, edit_scripts: bool = False) -> Draft:
     forecast = re.sub(r"</?forecast>", "", FILE_BLOCK.sub("", rest)).strip()
     summary = _headline(forecast) or "a revised skill"
     return Draft(base.revised(body, files), summary, clip(forecast, DIAGNOSIS_LENGTH))
+
+
+def _split_at_close(text: str) -> tuple[str, str]:
+    closing = re.search(r"</skill>\s*(?=<file |<forecast>|\Z)", text)
+    end = closing.start() if closing else text.rfind("</skill>")
+    # Small models forget the tag. A whole forecast also shows that the skill has ended.
+    if end < 0 and (forecast := re.search(r"^<forecast>.*</forecast>\s*\Z", text, re.M | re.S)):
+        end = (FILE_BLOCK.search(text, 0, forecast.start()) or forecast).start()
+    if end < 0:
+        raise Unusable("The <skill> block is never closed.")
+    return text[:end].strip() + "\n", text[end:].removeprefix("</skill>")
 
 
 def _writable(path: str, base: Skill, edit_scripts: bool) -> str:
