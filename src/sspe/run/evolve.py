@@ -99,7 +99,8 @@ def _prepared(
             run.record_setup(run.setup.model_copy(update={"task_files": files}))
         intake.add_reported()
         if setup:
-            engine.prepare(run.catalog.active(list(run.catalog.placements)))
+            earlier = run.catalog.placements.keys() - {task.identity for task in tasks}
+            engine.prepare(run.catalog.active([t for t in run.catalog.placements if t in earlier]))
         intake.plan()
         yield intake, method
 

@@ -34,6 +34,12 @@ def _as_stored(task: Task, hidden: list[str]) -> Task:
     return task if stored == text else Task.model_validate_json(stored)
 
 
+def _differs(old: Task, new: Task) -> bool:
+    """Of two tasks with one identity. Nearly all print alike, which spares hashing them."""
+    was, now = (repr((t.expected, t.expectations, t.scorer, t.metadata)) for t in (old, new))
+    return old.files != new.files or (was != now and old.version != new.version)
+
+
 class Intake:
     """Only the holder of the run's lock may use it."""
 
@@ -204,7 +210,7 @@ class Intake:
             )
             for task in given.values()
             if (old := catalog.placements.get(task.identity))
-            and (old.retired or old.task.version != task.version or old.task.files != task.files)
+            and (old.retired or _differs(old.task, task))
             and (old.role == "stream" or self.engine.can_score(task))
         ]
         if corrected:
