@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,12 @@ from filelock import FileLock, Timeout
 
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.history import Entry, Findings, Snapshot
-from sspe.core.skill import MAIN, Skill
+from sspe.core.skill import Skill
 from sspe.errors import InputError
 from sspe.events import Listener, Notice, ignore
 from sspe.journal import FILE_NAME, Journal, Setup
-from sspe.skill_files import FOLDERS, read_skill, write_file, write_skill
+from sspe.run.edits import as_edited, changed_files, differing
+from sspe.skill_files import write_file, write_skill
 
 UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
 
@@ -121,8 +122,8 @@ class Run:
 
     def mention_edits(self) -> None:
         """For a command that only reads, and so takes in no hand edit."""
-        if edited := self._edited():
-            names = ", ".join(_differing(edited, self.skill))
+        known = self._versions_on_disk()
+        if names := differing(as_edited(self.folder, *known), known[0]):
             self.emit(
                 Notice(
                     f"Your edit of {names} in {self.folder} has not joined the run yet, and is "
@@ -211,59 +212,25 @@ class Run:
             self._write(self.journal.skill(key), parent)
         return entry
 
-    def _edits(self, *known: Skill) -> dict[str, str]:
-        """Files in the folder that match none of these versions."""
-        edits = {}
-        for name in known[0].files:
-            with suppress(FileNotFoundError):
-                try:
-                    text = (self.folder / name).read_text(encoding="utf-8-sig")
-                except UnicodeError as error:
-                    raise InputError(
-                        f"{self.folder / name} is not UTF-8. Save it as UTF-8, or delete it."
-                    ) from error
-                if all(
-                    text.splitlines() != s.files.get(name, "").lstrip("\ufeff").splitlines()
-                    for s in known
-                ):
-                    edits[name] = text
-        return edits
-
-    def _edited(self) -> Skill | None:
-        """The skill as the user has left it in the folder, if that is not the current one."""
+    def _versions_on_disk(self) -> list[Skill]:
+        """The current skill, and its parent if a crash came between a seal and its write."""
         last = self.entry(self.journal.snapshot().entry)
-        known = [skill := self.journal.skill(last.skill)]
-        if (self.folder / UNWRITTEN).exists():  # a crash came between a seal and its write
-            known.append(self.journal.skill(last.parent))
-        edited = Skill(files=skill.files | self._edits(*known), binaries=skill.binaries)
-        if (self.folder / MAIN).exists():
-            found = read_skill(self.folder)
-            # Only what the skill names: the folder may hold other things of the user's.
-            new = {
-                name
-                for name in (*found.files, *found.binaries)
-                if name.split("/")[0] in FOLDERS and name in edited.body
-            } - {name for version in known for name in (*version.files, *version.binaries)}
-            edited = Skill(
-                files=edited.files | {n: text for n, text in found.files.items() if n in new},
-                binaries=edited.binaries | {n: b for n, b in found.binaries.items() if n in new},
-            )
-        return edited if _differing(edited, skill) else None
+        unwritten = (self.folder / UNWRITTEN).exists()
+        return [self.journal.skill(key) for key in (last.skill, last.parent)[: 1 + unwritten]]
 
     def _take_in_edits(self) -> None:
-        if edited := self._edited():
-            names = ", ".join(_differing(edited, self.skill))
+        known = self._versions_on_disk()
+        edited = as_edited(self.folder, *known)
+        if names := differing(edited, known[0]):
             entry = self.seal("edit", edited, Findings(reason=f"a hand edit of {names}"))
             self.emit(
                 Notice(f"Your edit of {names} in {self.folder} joined as entry {entry.number}.")
             )
         else:
-            last = self.entry(self.journal.snapshot().entry)
-            crashed = (self.folder / UNWRITTEN).exists()
-            self._write(self.skill, self.journal.skill(last.parent) if crashed else None)
+            self._write(*known)
 
     def _set_aside_edits(self, number: int, parent: Skill, skill: Skill) -> None:
-        for name, text in self._edits(parent, skill).items():
+        for name, text in changed_files(self.folder, parent, skill).items():
             copy = self.folder / f"edited-during-{number}" / name
             write_file(copy, text.encode())
             self.emit(
@@ -278,10 +245,3 @@ class Run:
         for name in earlier - {*skill.files, *skill.binaries}:
             (self.folder / name).unlink(missing_ok=True)
         (self.folder / UNWRITTEN).unlink(missing_ok=True)
-
-
-def _differing(edited: Skill, skill: Skill) -> list[str]:
-    before = skill.files | skill.binaries
-    return [
-        name for name, new in (edited.files | edited.binaries).items() if before.get(name) != new
-    ]
