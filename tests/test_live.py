@@ -124,7 +124,7 @@ def test_a_report_that_cannot_be_scored_is_refused_or_left_out():
     assert any("Left out the reported task odd" in getattr(n, "text", "") for n in notices)
 
 
-def test_a_reported_file_outlives_the_applications_own():
+def test_a_reported_file_outlives_the_applications_own_and_moves_with_the_run():
     def reader(skill, task):
         return Path(task.files[0]).read_text(encoding="utf-8")
 
@@ -133,7 +133,19 @@ def test_a_reported_file_outlives_the_applications_own():
         live.report("Read it", "x", expected="hello", files=[upload])
         upload.unlink()
         live.step()
-    assert sspe.evaluate(run="run", agent=reader).accuracy == 1
+    Path("run").rename("moved")
+    assert sspe.evaluate(run="moved", agent=reader).accuracy == 1
+
+
+def test_a_reported_file_that_the_model_cannot_take_does_not_stop_the_run():
+    notices = []
+    (upload := Path("scan.pdf")).write_bytes(b"%PDF\xff\xfe")
+    with sspe.Live("run", model=World(), on_event=notices.append) as live:
+        live.report("Handle amber scan", "x", expected="1", files=[upload], split="bank", id="odd")
+        for task in make_tasks(TOPICS[:1]):
+            report(live, task)
+        assert [step.committed for step in live.step()] == [True]
+    assert any("task odd, field 'files'" in getattr(n, "text", "") for n in notices)
 
 
 def test_mistakes_show_when_it_opens_and_an_edit_can_be_adopted():

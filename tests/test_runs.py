@@ -272,6 +272,25 @@ def test_what_an_agents_child_prints_stays_out_of_the_json(task_file):
     assert (json.loads(done.stdout)["tasks"], b"noise" in done.stderr) == (1, True)
 
 
+def test_a_mistake_in_the_flags_is_json_too():
+    words = ["eval", "--limit", "few", "--json"]
+    done = subprocess.run([sys.executable, "-m", "sspe", *words], capture_output=True)
+    assert done.returncode == json.loads(done.stdout)["exit_status"] == 2
+    assert "--limit" in json.loads(done.stdout)["error"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("scan.pdf", "own --agent"), ("page.png", "vision")])
+def test_a_file_that_the_model_cannot_take_is_refused_before_any_spending(cli, name, cause):
+    Path(name).write_bytes(b"\xff\xfe")
+    Path("model.gguf").touch()
+    tasks = [*make_tasks(), {"input": "Read it", "expected": "1", "files": [name]}]
+    file = write_tasks(Path("tasks.jsonl"), tasks)
+    refused = cli("evolve", file, "--run", "run", "--model", "local:model.gguf")
+    assert (refused.status, Path("run").exists()) == (2, False)
+    assert "tasks.jsonl, line 49, field 'files'" in refused.err
+    assert cause in refused.err
+
+
 SCRIPT = """
 import sspe
 

@@ -23,6 +23,20 @@ class InputError(SspeError):
     """Bad input or usage."""
 
 
+class BadField(InputError):
+    """A fault of one task alone."""
+
+    def __init__(self, where: str, field: str, cause: object) -> None:
+        super().__init__(where, field, str(cause))
+
+    @property
+    def fault(self) -> str:
+        return redact(f"field '{self.args[1]}': {self.args[2]}", secrets())
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, {self.fault}"
+
+
 class Unavailable(SspeError):
     """A model, agent or scorer cannot work right now. Never a score: the run resumes later."""
 

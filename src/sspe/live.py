@@ -3,8 +3,6 @@
 import asyncio
 import logging
 import os
-import shutil
-import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any, Self
 
 from sspe.agents.answers import read_answer
 from sspe.blocking import Worker
-from sspe.core.data import Recorded, Score, Task, TaskFile
+from sspe.core.data import Recorded, Score, Task
 from sspe.core.skill import Skill
 from sspe.errors import InputError
 from sspe.events import Listener, Notice, StepFinished, ignore
@@ -29,7 +27,6 @@ from sspe.settings import Settings, make_settings
 from sspe.tasks.fields import make_task
 
 BEGIN_SECONDS = 0.2  # between looks, while another process begins the run
-REPORTED_FILES = "reported-files"
 
 
 class Live:
@@ -113,7 +110,7 @@ class Live:
             self._refuse_unscorable(task)
         execution = read_answer({"output": output, "trace": trace})
         recorded = Recorded(execution=execution, score=verdict, skill=self._served.get(skill or ""))
-        stored = {"recorded": recorded, "files": tuple(map(self._kept, task.files))}
+        stored = {"recorded": recorded, "files": tuple(map(self._run.keep, task.files))}
         new = self._run.journal.append("inbox", task.identity, task.model_copy(update=stored))
         if new and self._background and not self._woken:
             self._woken = True
@@ -158,14 +155,6 @@ class Live:
                     BuiltinScorer(spec).check(task)
                 except ValueError as error:
                     raise InputError(f"Cannot report this task: {error}.") from error
-
-    def _kept(self, file: TaskFile) -> TaskFile:
-        """Audits need the file long after the application has deleted its own."""
-        copy = self._run.folder.resolve() / REPORTED_FILES / file.digest
-        if not copy.exists():
-            copy.parent.mkdir(exist_ok=True)
-            Path(shutil.copyfile(file.path, copy.with_name(uuid.uuid4().hex))).replace(copy)
-        return file.model_copy(update={"path": str(copy)})
 
     async def _step_behind(self) -> None:
         try:

@@ -4,9 +4,10 @@ import base64
 import mimetypes
 from pathlib import Path
 
-from sspe.core.data import Execution, Image, Message, TaskFile, as_text, digest
+from sspe.core.data import Execution, Image, Message, Task, TaskFile, as_text, digest
 from sspe.core.skill import Skill
-from sspe.errors import InputError
+from sspe.errors import BadField, InputError
+from sspe.models import NO_VISION
 from sspe.models.patient import Patient
 from sspe.protocols import Assignment, Request
 from sspe.settings import Settings
@@ -56,6 +57,17 @@ class PromptAgent:
             max_tokens,
             settings.agent_version,
         )
+
+    def check(self, task: Task) -> None:
+        """Refuse, before anything is spent, what this model cannot be shown."""
+        # A finished task's file may be gone, and is then never needed.
+        files = tuple(file for file in task.files if Path(file.path).exists())
+        try:
+            attached = files and attach(Message(role="user"), files).images
+        except InputError as error:
+            raise BadField(task.where, "files", error) from error
+        if self.inline and (attached or task.images):
+            raise BadField(task.where, "files" if attached else "input", NO_VISION)
 
     async def run(self, assignment: Assignment) -> Execution:
         request = Request(messages=self._messages(assignment), max_tokens=self.max_tokens)

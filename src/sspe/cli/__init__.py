@@ -1,5 +1,6 @@
 """The `sspe` command. A command imports what it needs when it runs, so that help is instant."""
 
+import json
 import os
 import signal
 import sys
@@ -49,4 +50,10 @@ def main() -> None:
     # Ending like Ctrl-C does also ends the agents' processes.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    app(prog_name="sspe")
+    try:
+        app(prog_name="sspe")
+    except SystemExit as end:
+        # Typer has shown a mistake in the flags to people. A program expects it as JSON.
+        if "--json" in sys.argv and (usage := getattr(end.__context__, "format_message", None)):
+            print(json.dumps({"error": usage(), "exit_status": end.code}), flush=True)
+        raise

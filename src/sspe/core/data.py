@@ -209,7 +209,7 @@ class Task(Record):
     def identity(self) -> str:
         """Everything that the agent receives. A corrected answer leaves it as it was."""
         files = [(file.name, file.digest) for file in self.files]
-        return digest(self.text, self._images(), files, self.shared_metadata, self.agent)
+        return digest(self.text, self.images, files, self.shared_metadata, self.agent)
 
     @cached_property
     def version(self) -> str:
@@ -220,9 +220,10 @@ class Task(Record):
     def likeness(self) -> str:
         """Equal for tasks that differ only in case or spacing. Those share a role."""
         files = sorted(file.digest for file in self.files)
-        return digest(self.text.casefold().split(), self._images(), files, self.shared_metadata)
+        return digest(self.text.casefold().split(), self.images, files, self.shared_metadata)
 
-    def _images(self) -> list[str]:
+    @property
+    def images(self) -> list[str]:
         messages = () if isinstance(self.input, str) else self.input
         return [image.base64 for message in messages for image in message.images]
 

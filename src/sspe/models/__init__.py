@@ -10,6 +10,7 @@ from sspe.settings import Settings, refuse_lost_object
 EMBEDDED = "local:HuggingFaceTB/SmolLM3-3B"
 PROVIDERS = ("openai", "anthropic", "google")
 CLIENTS = ("claude", "codex")
+NO_VISION = "The embedded model cannot see images. Give a vision model as --executor."
 
 
 def is_embedded(spec: Any) -> bool:

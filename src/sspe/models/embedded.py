@@ -15,6 +15,7 @@ from sspe import plugins
 from sspe.core.data import Message
 from sspe.errors import InputError, Transient, Unavailable, require
 from sspe.events import Listener, Phase, ignore
+from sspe.models import NO_VISION
 from sspe.models.chat import ChatModel
 from sspe.protocols import Reply, Request
 
@@ -51,9 +52,7 @@ class EmbeddedModel:
 
     async def complete(self, request: Request) -> Reply:
         if any(message.images for message in request.messages):
-            raise InputError(
-                "The embedded model cannot see images. Give a vision model as --executor."
-            )
+            raise InputError(NO_VISION)
         changes = {
             "messages": self._messages(request),
             "max_tokens": request.max_tokens or REPLY_TOKENS,

@@ -10,7 +10,7 @@ from sspe.agents import make_agent
 from sspe.agents.prompt import PromptAgent
 from sspe.calls import Calls
 from sspe.core.data import Task, Usage
-from sspe.errors import InputError, require
+from sspe.errors import BadField, InputError, require
 from sspe.events import Listener, Notice, Phase
 from sspe.journal import Journal
 from sspe.limits import Limits, together, unknown_cost
@@ -113,19 +113,21 @@ class Engine:
         return not self._scoring_fault(task)
 
     def prepare(self, tasks: Iterable[Task]) -> None:
-        """Build all that these tasks need, and refuse one that cannot be scored."""
+        """Build all that these tasks need, and refuse one that cannot be run or scored."""
         for task in tasks:
             fault = self._scoring_fault(task)
             if fault and not (task.recorded and task.recorded.score):
-                raise InputError(f"{task.where}, field 'expected': {fault}.")
+                raise BadField(task.where, "expected", f"{fault}.")
             if not fault:
                 self._fit_reply_cap(task)
             try:
-                self.agent_for(task)
+                agent = self.agent_for(task)
             except InputError as error:
                 if task.agent is None:
                     raise
-                raise InputError(f"{task.where}, field 'agent': {error}") from error
+                raise BadField(task.where, "agent", error) from error
+            if isinstance(agent, PromptAgent) and not fault:
+                agent.check(task)
 
     @asynccontextmanager
     async def running(self, journal: Journal) -> AsyncIterator[None]:
@@ -208,7 +210,7 @@ class Engine:
         except InputError as error:
             if not task.scorer:
                 raise
-            raise InputError(f"{task.where}, field 'scorer': {error}") from error
+            raise BadField(task.where, "scorer", error) from error
         return ""
 
     def _judge(self) -> Scorer:

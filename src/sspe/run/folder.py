@@ -1,6 +1,8 @@
 """A run's folder: its journal, its lock, and the current skill beside them."""
 
 import os
+import shutil
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from sspe.core.catalog import Catalog, Placement
+from sspe.core.data import Task, TaskFile
 from sspe.core.history import Entry, Findings, Snapshot
 from sspe.core.skill import Skill
 from sspe.errors import InputError
@@ -18,6 +21,7 @@ from sspe.run.edits import as_edited, changed_files, differing
 from sspe.skill_files import write_file, write_skill
 
 UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
+REPORTED_FILES = "reported-files"
 
 
 class RunBusy(InputError):
@@ -108,6 +112,8 @@ class Run:
                 discover=bool(setup.discover), in_sample=setup.settings["no_split"]
             )
         for position, placement in self.journal.read("task", Placement, self._catalog_position):
+            if placement.task.recorded and placement.task.files:
+                placement = placement.model_copy(update={"task": self.located(placement.task)})
             self._catalog.add(placement)
             self._catalog_position = position
         return self._catalog
@@ -119,6 +125,25 @@ class Run:
 
     def recalled(self, remembered: str) -> Path:
         return (self.folder / remembered).resolve()
+
+    def keep(self, file: TaskFile) -> TaskFile:
+        """Audits need a reported file long after the application has deleted its own."""
+        copy = self.folder.resolve() / REPORTED_FILES / file.digest
+        if not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            Path(shutil.copyfile(file.path, copy.with_name(uuid.uuid4().hex))).replace(copy)
+        return file.model_copy(update={"path": str(copy)})
+
+    def located(self, task: Task) -> Task:
+        """With its kept files where they are now: the run's folder may have moved."""
+        kept = self.folder.resolve() / REPORTED_FILES
+        files = (
+            file.model_copy(update={"path": str(kept / file.digest)})
+            if Path(file.path).parts[-2:] == (REPORTED_FILES, file.digest)
+            else file
+            for file in task.files
+        )
+        return task.model_copy(update={"files": tuple(files)})
 
     def mention_edits(self) -> None:
         """For a command that only reads, and so takes in no hand edit."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from sspe.core import splits
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.data import Task, counted
-from sspe.errors import InputError, redact, secrets
+from sspe.errors import BadField, InputError, redact, secrets
 from sspe.journal import Batch
 from sspe.methods import SSPE_METHODS
 from sspe.run.engine import Engine
@@ -81,7 +81,7 @@ class Intake:
         """Take in what applications have reported since the last look."""
         reported = list(self.journal.read("inbox", Task, self._positions["inbox"]))
         known = self.run.catalog.placements
-        new = [task for _, task in reported if task.identity not in known]
+        new = [self.run.located(task) for _, task in reported if task.identity not in known]
         self.add(list(filter(self._usable, new)), trickling=True)
         if reported:
             self._positions["inbox"] = reported[-1][0]
@@ -119,11 +119,8 @@ class Intake:
         """A report cannot be taken back, so one with a fault of its own must not stop the run."""
         try:
             self.engine.prepare([reported])
-        except InputError as error:
-            if not str(error).startswith(reported.where):
-                raise
-            fault = str(error).removeprefix(reported.where)
-            self.notify(f"Left out the reported task {reported.label}{fault}")
+        except BadField as error:
+            self.notify(f"Left out the reported task {reported.label}, {error.fault}")
             return False
         return True
 
