@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from sspe.core.skill import Skill
 from sspe.methods.guided.layout import Example, Layout, Section, one_line
 from sspe.methods.rewrite import Review, read_draft
 from sspe.protocols import Reply
+from sspe.run.folder import Run
 
 KINDS = {"Fruit": ["apple", "pear"], "Tool": ["saw", "drill"], "Pet": ["cat", "dog"]}
 
@@ -43,11 +45,14 @@ class Chooser:
         self.prompts.append(prompt)
         if schema is None:
             return Reply(text="OK")
-        kinds = list(dict.fromkeys(re.findall(r"^(?:-|Request:) (\w+)", prompt, re.MULTILINE)))
-        if "prefixItems" not in schema:
-            return Reply(text=json.dumps(kinds[: schema["maxItems"]]))
-        options = [item["enum"] for item in schema["prefixItems"]]
-        return Reply(text=json.dumps([next((k for k in kinds if k in o), o[0]) for o in options]))
+        kinds = list(dict.fromkeys(re.findall(r'^(?:- |Request: ")(\w+)', prompt, re.MULTILINE)))
+        fields = schema["properties"].items()
+        return Reply(text=json.dumps({key: self.answer(field, kinds) for key, field in fields}))
+
+    def answer(self, field, kinds):
+        if "enum" in field:
+            return next((kind for kind in kinds if kind in field["enum"]), field["enum"][0])
+        return kinds[: field["maxItems"]] if field["type"] == "array" else kinds[0]
 
 
 async def imitator(skill, task):
@@ -59,6 +64,12 @@ def evolve(tasks, model=None, agent=imitator, **options):
     return sspe.evolve(
         tasks, run="run", model=model or Chooser(), agent=agent, writer="guided", **options
     )
+
+
+def banked_groups():
+    with Run(Path("run")) as run:
+        capabilities = run.journal.snapshot().state["capabilities"].values()
+        return [[task.group for task in run.catalog.active(c["bank"])] for c in capabilities]
 
 
 def test_it_adds_a_section_for_each_group_and_leaves_the_users_text_alone():
@@ -89,9 +100,52 @@ def test_discovery_by_lead_in_asks_the_model_to_file_nothing():
     assert not [prompt for prompt in model.prompts if "domain" in prompt]
 
 
-def test_discovery_without_lead_ins_lets_the_model_name_and_pick():
-    assert evolve(labelled(lead=False), discover=True, order="interleaved").held_out.after == 1
-    assert len({handle for entry in entries() for handle in entry.findings.filed.values()}) == 3
+@pytest.mark.parametrize("order", ["interleaved", "grouped"])
+def test_without_lead_ins_the_model_files_one_task_a_label_and_sees_no_answer(order):
+    model = Chooser()
+    assert evolve(labelled(lead=False), model, discover=True, order=order).held_out.after == 1
+    assert sorted(banked_groups()) == [[kind.lower()] * 4 for kind in sorted(KINDS)]
+    filing = [prompt for prompt in model.prompts if "domain" in prompt]
+    assert len([prompt for prompt in filing if prompt.startswith("Request")]) <= 6
+    assert filing
+    assert "bin_" not in "".join(filing)
+
+
+def test_a_name_that_could_get_no_bank_is_withdrawn():
+    class Splitter(Chooser):
+        def answer(self, field, kinds):
+            if field.get("type") == "array":
+                return ["Fruit", "Pears"]
+            stray = "pear" in self.prompts[-1] and "Pears" in field.get("enum", [])
+            return "Pears" if stray else super().answer(field, kinds)
+
+    tasks = [task for task in labelled(lead=False) if task["group"] == "fruit"]
+    assert evolve(tasks, Splitter(), discover=True).held_out.after == 1
+    assert banked_groups() == [["fruit"] * 4]
+
+
+def test_it_lets_the_model_pick_among_failures_of_one_label():
+    class Last(Chooser):
+        def answer(self, field, kinds):
+            return field["enum"][-1] if "enum" in field else super().answer(field, kinds)
+
+    async def slow_learner(skill, task):
+        return await imitator(skill, task) if skill.count(" -> ") > 4 else "no idea"
+
+    start = Section(
+        "Fruit",
+        ("bin_elppa", "bin_raep"),
+        tuple(
+            Example(f"Fruit: {thing} number {n}", f"bin_{thing[::-1]}")
+            for n in (90, 91)
+            for thing in KINDS["Fruit"]
+        ),
+    )
+    skill = Layout.of(Skill.of("Sort.\n")).put(start).skill.text
+    tasks = [task for task in labelled() if task["group"] == "fruit"]
+    learnt = evolve(tasks, Last(), slow_learner, skill=skill).skill
+    # The three latest failures of each label are offered, the latest first.
+    assert re.findall(r"number (\d) ", learnt) == ["2", "3"]
 
 
 def test_it_compacts_by_dropping_spare_examples():

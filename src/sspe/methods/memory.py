@@ -135,6 +135,8 @@ class Memory:
         filed = {
             tasks[index].identity: handle for index, handle in self._accept(filing, tasks).items()
         }
+        for handle in self.capabilities.keys() & set(map(self._resolve, filing.widened)):
+            self.capabilities[handle].scanned = 0
         await self._fill_banks(list(dict.fromkeys(filed.values())), writer)
         return filed
 

@@ -24,6 +24,7 @@ class Filing:
     choices: dict[int, str] = field(default_factory=dict)  # task's position -> handle or new name
     new: dict[str, str] = field(default_factory=dict)  # new name -> what its tasks are like
     same: list[tuple[str, str]] = field(default_factory=list)  # (keep, duplicate)
+    widened: list[str] = field(default_factory=list)  # handles that more of the reserve may now fit
 
 
 class Writer(Protocol):

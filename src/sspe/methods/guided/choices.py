@@ -1,10 +1,16 @@
-"""Put a question to the model so that only a valid answer can come back."""
+"""Put a question to the model so that only a valid answer can come back.
+
+Each reply is a JSON object. Asked for a list, a small model starts to repeat the options, and so
+nearly always picks the first.
+"""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sspe.calls import Calls, Unusable
+from pydantic import RootModel
+
+from sspe.calls import Calls, Unusable, read_json
 from sspe.methods.evidence import render
 from sspe.methods.guided.layout import one_line
 
@@ -14,58 +20,53 @@ T = TypeVar("T")
 
 
 async def choose(
-    calls: Calls, template: str, options: Sequence[Sequence[Any]], **values: Any
-) -> list[Any] | None:
-    """One pick from each list of options."""
+    calls: Calls, template: str, questions: Mapping[str, Sequence[T]], **values: Any
+) -> list[T] | None:
+    """One pick for each question, from its options."""
 
-    def check(picks: list[Any]) -> list[Any]:
-        if len(picks) != len(options) or any(
-            p not in o for p, o in zip(picks, options, strict=True)
-        ):
-            raise Unusable(f"Give a JSON list with one pick from each of: {json.dumps(options)}")
-        return [offered[offered.index(pick)] for pick, offered in zip(picks, options, strict=True)]
+    def check(reply: dict[str, Any]) -> list[T]:
+        if any(reply.get(key) not in options for key, options in questions.items()):
+            raise Unusable(f"Give a JSON object with one pick for each of: {json.dumps(questions)}")
+        return [options[options.index(reply[key])] for key, options in questions.items()]
 
-    items = [{"enum": list(offered)} for offered in options]
-    schema = {"type": "array", "prefixItems": items, "minItems": len(items), "maxItems": len(items)}
-    return await _ask(calls, template, schema, len(items), check, values)
+    fields = {key: {"enum": list(options)} for key, options in questions.items()}
+    return await _ask(calls, template, fields, len(fields), check, values)
 
 
-async def name(calls: Calls, template: str, most: int, **values: Any) -> list[str] | None:
+async def name(calls: Calls, template: str, key: str, most: int, **values: Any) -> list[str] | None:
     """From one to `most` short names."""
 
-    def check(names: list[Any]) -> list[str]:
-        cleaned = [
-            one_line(n, NAME_LENGTH).strip("#.: ") for n in names[:most] if isinstance(n, str)
-        ]
-        if not cleaned or not all(cleaned):
-            raise Unusable("Give a JSON list of short names.")
-        return cleaned
+    def check(reply: dict[str, Any]) -> list[str]:
+        given = reply.get(key)
+        listed = given[:most] if isinstance(given, list) else [given]
+        names = [one_line(n, NAME_LENGTH).strip("#.: ") for n in listed if isinstance(n, str)]
+        if not names or not all(names):
+            raise Unusable(f'Give a JSON object with a short name under "{key}".')
+        return names
 
-    item = {"type": "string", "minLength": 3, "maxLength": NAME_LENGTH}
-    schema = {"type": "array", "items": item, "minItems": 1, "maxItems": most}
-    return await _ask(calls, template, schema, 2 * most, check, values)
+    one = {"type": "string", "minLength": 3, "maxLength": NAME_LENGTH}
+    field = one if most == 1 else {"type": "array", "items": one, "minItems": 1, "maxItems": most}
+    return await _ask(calls, template, {key: field}, 2 * most, check, values)
 
 
 async def _ask(
     calls: Calls,
     template: str,
-    schema: dict[str, Any],
+    fields: dict[str, Any],
     size: int,
-    check: Callable[[list[Any]], list[T]],
+    check: Callable[[dict[str, Any]], list[T]],
     values: dict[str, Any],
 ) -> list[T] | None:
-    def read(text: str) -> list[T]:
-        try:
-            listed, _ = json.JSONDecoder().raw_decode(text, text.index("["))
-            json.dumps(listed, ensure_ascii=False).encode()
-        except (ValueError, RecursionError) as error:
-            raise Unusable("It holds no JSON list.") from error
-        return check(listed)
-
+    read = read_json(RootModel[dict[str, Any]])
     return await calls.ask(
         template,
         lambda room: render(f"guided/{template}", room=room, **values),
-        read,
-        schema=schema,
+        lambda text: check(read(text).root),
+        schema={
+            "type": "object",
+            "properties": fields,
+            "required": list(fields),
+            "additionalProperties": False,
+        },
         max_tokens=TOKENS_EACH * (size + 2),
     )

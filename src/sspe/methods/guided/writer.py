@@ -10,9 +10,9 @@ from sspe.core.data import Episode, Task, counted
 from sspe.core.history import Capsule, Risk
 from sspe.limits import together
 from sspe.methods.evidence import audit_cases
-from sspe.methods.guided import sorting
 from sspe.methods.guided.choices import choose, name
 from sspe.methods.guided.layout import Example, Layout, Section, lead_in, one_line
+from sspe.methods.guided.sorting import Sorter
 from sspe.methods.projection import Draft, Tried
 from sspe.methods.state import Lesson, State
 from sspe.methods.step import Step
@@ -31,6 +31,7 @@ class GuidedWriter:
         self.step = step
         self.state = state
         self.parent = Layout.of(step.skill)
+        self.sorter = Sorter(step, state)
 
     async def diagnose(self) -> Diagnoses:
         return {e.task.identity: own_diagnosis(e) for e in self.step.episodes if not e.passed}
@@ -56,7 +57,7 @@ class GuidedWriter:
     async def sort(
         self, tasks: Sequence[Task], known: Sequence[Capsule], *, may_open: bool
     ) -> Filing:
-        return await sorting.sort(self.step.calls, tasks, known, may_open=may_open)
+        return await self.sorter.sort(tasks, known, may_open=may_open)
 
     async def remember(
         self, capsule: Capsule, episodes: Sequence[Episode], diagnoses: Diagnoses
@@ -93,7 +94,7 @@ class GuidedWriter:
             return []  # one bank is audited whatever its risk
         numbers = list(range(1, len(capsules) + 1))
         pick = await choose(
-            self.step.calls, "risk", [numbers], change=draft.summary, capsules=capsules
+            self.step.calls, "risk", {"number": numbers}, change=draft.summary, capsules=capsules
         )
         return [
             Risk(capability=capsule.capability, level="high" if number == pick[0] else "low")
@@ -133,7 +134,7 @@ class GuidedWriter:
             "broken": broken[:BROKEN_SHOWN],
             "repairs": [d.summary for d in drafts],
         }
-        pick = await choose(self.step.calls, "repair", [numbers], **values)
+        pick = await choose(self.step.calls, "repair", {"number": numbers}, **values)
         return drafts[pick[0] - 1] if pick else Draft(None, "the writer chose no repair")
 
     async def shorten(self) -> Draft:
@@ -153,7 +154,7 @@ class GuidedWriter:
             scope = (
                 [*leads]
                 if len(leads) == 1 and all(leads)
-                else await name(self.step.calls, "scope", 1, texts=inputs[:6])
+                else await name(self.step.calls, "scope", "subject", 1, texts=inputs[:6])
             )
             heading = scope[0] if scope else "Tasks like these"
             taken = sum(h.split(" (kind ")[0] == heading for h in self.state.headings.values())
@@ -205,8 +206,11 @@ class GuidedWriter:
             else:
                 added += options[:wanted]
         if open_questions:
-            numbers = [list(range(1, len(options) + 1)) for options in open_questions]
-            picks = await choose(self.step.calls, "examples", numbers, questions=open_questions)
+            numbers = {
+                f"set_{place}": list(range(1, len(options) + 1))
+                for place, options in enumerate(open_questions, 1)
+            }
+            picks = await choose(self.step.calls, "examples", numbers, sets=open_questions)
             added += [
                 options[pick - 1]
                 for options, pick in zip(open_questions, picks or [], strict=False)
