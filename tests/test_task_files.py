@@ -68,6 +68,10 @@ SAVED = {
     "prompted.json": f'{{"prompt": "about all", "tasks": {LIST}}}',
     "list.yaml": YAML,
     "wrapped.yml": ("name: x\ntasks:\n" + YAML).replace("\n", "\r\n"),
+    "fenced.csv": f"```csv\n{CSV}```\n",
+    "fenced.json": f"```json\n{LIST}\n```",
+    "fenced.txt": f"````\n{LIST}\n````\n\n",
+    "fenced.yaml": f"```yaml\n{YAML}```\n",
 }
 
 
@@ -80,7 +84,12 @@ def test_files_as_people_save_them_give_the_same_tasks(name):
 
 @pytest.mark.parametrize(
     ("name", "lines"),
-    [("title.csv", [6, 7, 9, 10]), ("wrapped.json", [2, 3, 4, 5]), ("list.yaml", [1, 3, 7, 8])],
+    [
+        ("title.csv", [6, 7, 9, 10]),
+        ("wrapped.json", [2, 3, 4, 5]),
+        ("list.yaml", [1, 3, 7, 8]),
+        ("fenced.yaml", [2, 4, 8, 9]),
+    ],
 )
 def test_each_task_knows_its_line(name, lines):
     assert [task.line for task in read(name, SAVED[name])] == lines

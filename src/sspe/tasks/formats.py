@@ -1,5 +1,6 @@
 """Turn a task file into rows, each with the line on which it starts."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
@@ -16,6 +17,8 @@ from sspe.tasks.tables import read_csv
 from sspe.tasks.values import key_of
 
 JSON = (".json", ".jsonl", ".ndjson")
+JSON_START = re.compile(r"\s*[{\[]")
+FENCED = re.compile(r"(`{3,})\w* *(\n.*\n)\1\s*", re.DOTALL)
 OTHER_SHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
@@ -46,16 +49,21 @@ def _rows(
         return sheets.read_parquet(path)
     if suffix in OTHER_SHEETS:
         raise Malformed(f"{suffix} files cannot be read. Save it as .xlsx or CSV")
-    text = _text(path, settings.encoding)
+    text = _unfenced(_text(path, settings.encoding))
     if suffix in (".yaml", ".yml"):
         from sspe.tasks.yaml_text import read_yaml
 
         values = read_yaml(text)
-    elif suffix in JSON or (suffix not in (".csv", ".tsv") and text.startswith(("{", "["))):
+    elif suffix in JSON or (suffix not in (".csv", ".tsv") and JSON_START.match(text)):
         values = read_json(text, partial(documents.is_task, inputs=inputs))
     else:
         return read_csv(text, inputs, "\t" if suffix == ".tsv" else ",")
     return (row for line, value in values for row in documents.rows_in(line, value, inputs))
+
+
+def _unfenced(text: str) -> str:
+    """Without the code fence of a file that was copied from a chat. Lines keep their numbers."""
+    return fenced[2] if (fenced := FENCED.fullmatch(text)) else text
 
 
 def _text(path: Path, encoding: str) -> str:
