@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sspe.core import checks, rules, splits
 from sspe.core.catalog import Catalog
-from sspe.core.data import Task
+from sspe.core.data import Task, percent
 from sspe.core.history import Audit, Mark, Pair, Risk
 from sspe.core.skill import Skill
 from sspe.core.stats import compare
@@ -151,3 +151,8 @@ def test_the_interval_and_the_test_on_known_values():
     assert (result.low, result.high) == pytest.approx((0.0563, 0.4437), abs=1e-4)
     assert not result.could_be_chance
     assert compare([False] * 3 + [True] * 9, [True] * 12).could_be_chance
+
+
+def test_a_score_is_never_rounded_to_all_or_none():
+    shown = [percent(right / 240) for right in (0, 1, 120, 239, 240)]
+    assert shown == ["0%", "1%", "50%", "99%", "100%"]

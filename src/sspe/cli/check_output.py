@@ -5,6 +5,7 @@ import re
 from sspe.checking.results import CheckResult, GroupCheck, Repair, TaskChange
 from sspe.cli.show import shortened
 from sspe.cli.terminal import Terminal, printable, spend_line
+from sspe.core.data import percent
 from sspe.errors import redact, secrets
 
 HEADER = ["Group", "Tasks", "Old", "New", "Fixed", "Broke", "Result"]
@@ -92,8 +93,8 @@ def _cells(group: GroupCheck) -> list[str]:
     better = group.repairs > group.regressions
     return [
         str(group.tasks),
-        f"{group.before:.0%}",
-        f"{group.after:.0%}",
+        percent(group.before),
+        percent(group.after),
         str(group.repairs),
         str(group.regressions),
         "REGRESSION" if group.regressed else "better" if better else "no loss",

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from sspe.cli.terminal import Terminal, dollars, spend_line
-from sspe.core.data import counted
+from sspe.core.data import counted, percent
 from sspe.core.stats import Comparison
 from sspe.run.results import NO_GROUP, BeforeAndAfter, Estimate, Evaluation, Evolution
 
@@ -38,7 +38,7 @@ def show_scores(terminal: Terminal, title: str, scores: BeforeAndAfter) -> None:
     def row(name: str, c: Comparison) -> list[object]:
         change = f"{100 * (c.after - c.before):+.0f} ({100 * c.low:+.0f} to {100 * c.high:+.0f})"
         chance = "could be chance" if c.could_be_chance and c.after != c.before else ""
-        return [name, c.tasks, f"{c.before:.0%}", f"{c.after:.0%}", change, chance]
+        return [name, c.tasks, percent(c.before), percent(c.after), change, chance]
 
     header = [title, "Tasks", "Before", "After", "Points (95% interval)", ""]
     terminal.table(header, [row(*group) for group in _with_total(scores.groups, scores)])

@@ -6,6 +6,7 @@ import jinja2
 
 from sspe import __version__
 from sspe.cli.terminal import dollars, printable
+from sspe.core.data import percent
 from sspe.errors import redact, secrets
 from sspe.report.overview import answer, audit_grid, capabilities, still_failing
 from sspe.report.reading import Reading
@@ -29,7 +30,7 @@ def render(run: Run) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": "{:.0%}".format,
+        "percent": percent,
         "number": "{:,}".format,
         "points": lambda share: signed(round(100 * share)),
         "signed": signed,
