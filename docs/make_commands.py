@@ -4,8 +4,8 @@ from pathlib import Path
 
 import typer
 
-from sspe.cli import app
-from sspe.settings import OPTIONS
+from sspe.front.cli import app
+from sspe.session.settings import OPTIONS
 
 COMMAND = typer.main.get_command(app)
 CONTEXT = typer.Context(COMMAND)

@@ -13,14 +13,14 @@ import sys
 import uuid
 from collections import Counter
 
-from sspe.benchmarks import load_all, make_benchmark_agent, make_benchmark_scorer
-from sspe.benchmarks.bfcl.backends import Backends, Scenario, official
-from sspe.benchmarks.bfcl.scorer import ground_truth, parse_call
 from sspe.core.data import ToolCall, seeded
+from sspe.core.protocols import Assignment, Reply
 from sspe.core.skill import Skill
-from sspe.models.patient import Patient
-from sspe.protocols import Assignment, Reply
-from sspe.settings import Settings
+from sspe.research.benchmarks import load_all, make_agent, make_scorer
+from sspe.research.benchmarks.bfcl.backends import Backends, Scenario, official
+from sspe.research.benchmarks.bfcl.scorer import ground_truth, parse_call
+from sspe.runtime.retries import RetryingModel
+from sspe.session.settings import Settings
 
 WRONG = 200
 
@@ -54,9 +54,9 @@ def true_calls(task):
 
 
 async def our_score(task, turns):
-    agent = make_benchmark_agent("bfcl", Settings(), Patient(Replay(turns)))
+    agent = make_agent("bfcl", Settings(), RetryingModel(Replay(turns)))
     given = Assignment(skill=Skill.of(""), input=task.input, metadata=task.shared_metadata)
-    return await make_benchmark_scorer("bfcl", Settings()).score(task, await agent.run(given))
+    return await make_scorer("bfcl", Settings()).score(task, await agent.run(given))
 
 
 def official_verdict(task, turns):

@@ -11,9 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sspe.benchmarks.sources import read_json
-from sspe.benchmarks.spreadsheets import data, office
-from sspe.benchmarks.spreadsheets.scorer import grade
+from sspe.research.benchmarks.sources import read_json
+from sspe.research.benchmarks.spreadsheets import data, office
+from sspe.research.benchmarks.spreadsheets.scorer import grade
 
 BATCH = 40  # LibreOffice takes a limited number of arguments
 

@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import permutations
 from pathlib import Path
 
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 with Run(Path(sys.argv[1])) as run:
     catalog, filed = run.catalog, {}

@@ -20,7 +20,7 @@ from loopback import Server
 from world import World, make_tasks, write_tasks
 
 import sspe
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 CONCURRENCY = 4
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from sspe.report import render
-from sspe.run.folder import Run
+from sspe.front.report import render
+from sspe.store.folder import Run
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-pings"]
 WIDTH, MARGIN = 1040, 24

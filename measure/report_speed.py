@@ -15,9 +15,9 @@ from report_picture import chromium
 
 import sspe
 from sspe.core.data import Usage
-from sspe.protocols import Reply
-from sspe.report import render
-from sspe.run.folder import Run
+from sspe.core.protocols import Reply
+from sspe.front.report import render
+from sspe.store.folder import Run
 
 PADDING = "Some words to make this as long as an ordinary task or reply. " * 4
 

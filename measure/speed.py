@@ -24,10 +24,10 @@ from speed_server import SlowServer
 from world import TOPICS, World, make_tasks, write_tasks
 
 import sspe
-from sspe.events import Spent, StepFinished
-from sspe.models import make_model
-from sspe.protocols import Request
-from sspe.settings import Settings
+from sspe.adapters.models import make_model
+from sspe.core.events import Spent, StepFinished
+from sspe.core.protocols import Request
+from sspe.session.settings import Settings
 
 HERE = Path(__file__).resolve().parent
 SSPE = Path(sys.executable).with_name("sspe")

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from world import TOPICS, World, make_tasks, skill_reply, solve, write_tasks
 
 import sspe
-from sspe.events import StepFinished
+from sspe.core.events import StepFinished
 
 
 def agent(skill, task):

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from standins import Chat, OpenAI
 from world import OPERATORS, World
 
-from sspe.blocking import Worker
+from sspe.runtime.blocking import Worker
 
 
 class SlowServer:

@@ -10,7 +10,7 @@ from loopback import Server
 from typer.testing import CliRunner
 from world import World, make_tasks, write_tasks
 
-from sspe.cli import app
+from sspe.front.cli import app
 
 PROVIDER_VARIABLE = re.compile(r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|CLAUDE|CODEX|SSPE_API|HF_TOKEN)")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

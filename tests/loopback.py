@@ -4,7 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sspe.protocols import Reply
+from sspe.core.protocols import Reply
 
 
 class Handler(BaseHTTPRequestHandler):

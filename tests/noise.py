@@ -9,13 +9,13 @@ from world import World, answer_to, between, skill_reply
 import sspe
 from sspe.core import rules
 from sspe.core.data import Bank, Execution, Task, seeded
-from sspe.core.history import Risk
+from sspe.core.entries import Risk
+from sspe.core.events import ignore
 from sspe.core.skill import Skill
-from sspe.events import ignore
-from sspe.journal import Journal
 from sspe.methods.gates import CarefulGate, Check, PaperGate
-from sspe.run.engine import Engine
-from sspe.settings import Settings
+from sspe.session.engine import Engine
+from sspe.session.settings import Settings
+from sspe.store.journal import Journal
 
 FAULTS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
 
@@ -64,11 +64,11 @@ def gate_trial(gate, gains, losses, seed):
         async with engine.running(journal):
             rollouts, parent = engine.rollouts, Skill.of("parent")
             await rollouts.evaluate(parent, [task for check in suite for task in check.bank.tasks])
-            stored = engine.limits.spend.rollouts
+            stored = engine.budget.spend.rollouts
             judge = PaperGate(rollouts) if gate == "paper" else CarefulGate(rollouts, {})
             audits = await judge.audit(parent, Skill.of("candidate"), suite)
         journal.close()
-        return rules.strict_gain(audits).admitted, engine.limits.spend.rollouts - stored
+        return rules.strict_gain(audits).admitted, engine.budget.spend.rollouts - stored
 
     return asyncio.run(trial())
 

@@ -6,7 +6,7 @@ import pytest
 from world import TOPICS, World, agent, make_tasks
 
 import sspe
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 
 def oldest(known):

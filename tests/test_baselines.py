@@ -9,11 +9,11 @@ from world import TOPICS, agent, answer_to, between, make_tasks, solve
 
 import sspe
 from sspe.core.data import Score
-from sspe.errors import BudgetReached, InputError
+from sspe.core.errors import BudgetReached, InputError
 from sspe.methods import make_method
 from sspe.methods.baselines.skillgrad import Momentum, Sighting
 from sspe.methods.baselines.skillopt import Edit, apply_edits, edit_budget
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "custom_method.py"
 

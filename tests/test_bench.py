@@ -11,7 +11,7 @@ from baseline_world import BaselineWorld
 from world import TOPICS, between, make_tasks, skill_reply, write_tasks
 
 from sspe.core.stats import compare
-from sspe.study.results import paired_change
+from sspe.research.study.results import paired_change
 
 
 def forgetful():
@@ -21,7 +21,7 @@ def forgetful():
 @pytest.fixture
 def bench(cli, task_file, monkeypatch):
     """Without the plot, which is slow to draw."""
-    monkeypatch.setitem(sys.modules, "sspe.study.picture", None)
+    monkeypatch.setitem(sys.modules, "sspe.research.study.picture", None)
 
     def run(server, methods, *flags, files=(task_file,)):
         return cli("bench", *files, "--run", "b", "--method", methods, *server.flags, *flags)

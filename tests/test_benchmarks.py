@@ -15,10 +15,10 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
-from sspe.benchmarks import load_all, load_benchmark, make_benchmark_scorer
 from sspe.core.data import Execution, Task
-from sspe.errors import InputError
-from sspe.settings import Settings
+from sspe.core.errors import InputError
+from sspe.research.benchmarks import load_all, load_benchmark, make_scorer
+from sspe.session.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,7 @@ def questions(pages, each, image=lambda p: {"bytes": page(p), "path": None}):
 
 
 def score(name, output, *answers):
-    scorer = make_benchmark_scorer(name, Settings())
+    scorer = make_scorer(name, Settings())
     return asyncio.run(scorer.score(Task(input="", expected=[*answers]), Execution(output=output)))
 
 

@@ -8,14 +8,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from sspe.benchmarks import load_all, load_benchmark, make_benchmark_agent, make_benchmark_scorer
-from sspe.benchmarks.bfcl.backends import Backends, Scenario
 from sspe.core.data import ToolCall
+from sspe.core.errors import InputError
+from sspe.core.protocols import Assignment, Reply
 from sspe.core.skill import Skill
-from sspe.errors import InputError
-from sspe.models.patient import Patient
-from sspe.protocols import Assignment, Reply
-from sspe.settings import Settings
+from sspe.research.benchmarks import (
+    load_all,
+    load_benchmark,
+    make_agent,
+    make_scorer,
+)
+from sspe.research.benchmarks.bfcl.backends import Backends, Scenario
+from sspe.runtime.retries import RetryingModel
+from sspe.session.settings import Settings
 
 pytest.importorskip("bfcl_eval", reason="pip install --no-deps bfcl-eval")
 check = SimpleNamespace(
@@ -37,11 +42,11 @@ def episode(task, intercept):
         turn = sum(message.role == "user" for message in request.messages) - 1
         return intercept(turn, request) or await replay.complete(request)
 
-    model = Patient(SimpleNamespace(name="scripted", complete=complete))
-    agent = make_benchmark_agent("bfcl", Settings(max_reply_tokens=77), model)
+    model = RetryingModel(SimpleNamespace(name="scripted", complete=complete))
+    agent = make_agent("bfcl", Settings(max_reply_tokens=77), model)
     given = Assignment(skill=Skill.of("Be exact."), input=task.input, metadata=task.shared_metadata)
     execution = asyncio.run(agent.run(given))
-    return asyncio.run(make_benchmark_scorer("bfcl", Settings()).score(task, execution)), requests
+    return asyncio.run(make_scorer("bfcl", Settings()).score(task, execution)), requests
 
 
 def test_the_ground_truth_passes(tasks):
@@ -158,7 +163,7 @@ def test_only_listed_tools_run_and_arguments_stay_text():
 
 
 def test_unusable_ground_truth_is_refused(tasks):
-    scorer, task = make_benchmark_scorer("bfcl", Settings()), tasks["miss_param_68"]
+    scorer, task = make_scorer("bfcl", Settings()), tasks["miss_param_68"]
     scorer.check(task)
     for turns in ([[]] * 6, [["len([])"]] * 6, [["startEngine(ignitionMode=mode())"]] * 6):
         with pytest.raises(ValueError, match="unusable"):

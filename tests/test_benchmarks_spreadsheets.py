@@ -14,23 +14,23 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
-from sspe.benchmarks import (
+from sspe.core.data import Execution
+from sspe.core.errors import InputError, Unavailable
+from sspe.core.protocols import Assignment, Reply
+from sspe.core.skill import Skill
+from sspe.research.benchmarks import (
     UNSANDBOXED,
     load_all,
     load_benchmark,
-    make_benchmark_agent,
-    make_benchmark_scorer,
+    make_agent,
+    make_scorer,
 )
-from sspe.benchmarks.spreadsheets import data, office, sandbox
-from sspe.benchmarks.spreadsheets.cells import Area, graded_areas, same
-from sspe.benchmarks.spreadsheets.scorer import grade
-from sspe.core.data import Execution
-from sspe.core.skill import Skill
-from sspe.errors import InputError, Unavailable
-from sspe.models.patient import Patient
-from sspe.processes import Finished
-from sspe.protocols import Assignment, Reply
-from sspe.settings import Settings
+from sspe.research.benchmarks.spreadsheets import data, office, sandbox
+from sspe.research.benchmarks.spreadsheets.cells import Area, graded_areas, same
+from sspe.research.benchmarks.spreadsheets.scorer import grade
+from sspe.runtime.processes import Finished
+from sspe.runtime.retries import RetryingModel
+from sspe.session.settings import Settings
 
 NAME = "spreadsheetbench"
 needs_programs = pytest.mark.skipif(
@@ -77,8 +77,8 @@ def run(task, *scripts, name=NAME, **options):
     async def complete(request):
         return Reply(text=next(replies, "I give up."))
 
-    model = Patient(SimpleNamespace(name="scripted", complete=complete))
-    agent = make_benchmark_agent(name, Settings(**options), model)
+    model = RetryingModel(SimpleNamespace(name="scripted", complete=complete))
+    agent = make_agent(name, Settings(**options), model)
     return asyncio.run(
         agent.run(Assignment(skill=Skill.of(""), input=task.input, files=task.files))
     )
@@ -90,7 +90,7 @@ def reports(execution):
 
 def score(task, content):
     execution = Execution(files={"output.xlsx": base64.b64encode(content).decode()})
-    return asyncio.run(make_benchmark_scorer(NAME, Settings()).score(task, execution))
+    return asyncio.run(make_scorer(NAME, Settings()).score(task, execution))
 
 
 @pytest.mark.parametrize(
@@ -265,13 +265,13 @@ def test_a_missing_program_is_named(tmp_path, task, monkeypatch, program, cure):
     with pytest.raises(InputError, match=cure):
         load_benchmark(NAME, tmp_path / "data", **sizes)
     with pytest.raises(InputError, match=cure):
-        make_benchmark_scorer(NAME, Settings())
+        make_scorer(NAME, Settings())
     if program == "bwrap":
         with pytest.raises(InputError, match=cure):
             run(task, DOUBLE)
         (opted,) = load_benchmark(NAME, tmp_path / "data", **sizes, unsandboxed=True)
         execution = run(opted, DOUBLE, name=opted.agent.removeprefix("benchmark:"))
-        scorer = make_benchmark_scorer(opted.scorer[0].removeprefix("benchmark:"), Settings())
+        scorer = make_scorer(opted.scorer[0].removeprefix("benchmark:"), Settings())
         assert asyncio.run(scorer.score(opted, execution)).hard
 
 

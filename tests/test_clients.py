@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from sspe.agents.clients import ClientAgent
+from sspe.adapters.agents.coding_agent import ClientAgent
+from sspe.adapters.models.coding_model import ClientModel
+from sspe.core.errors import Transient, Unavailable
+from sspe.core.protocols import Assignment, Request
 from sspe.core.skill import Skill
-from sspe.errors import Transient, Unavailable
-from sspe.models.clients import ClientModel
-from sspe.protocols import Assignment, Request
-from sspe.settings import make_settings
+from sspe.session.settings import make_settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -15,11 +15,11 @@ from standins import KEY, dead_address
 from world import World, agent, make_tasks, write_tasks
 
 import sspe
-from sspe.blocking import Worker
-from sspe.cluster import driver
-from sspe.cluster.worker import LOOPBACK_ONLY
-from sspe.errors import BudgetReached, InputError, Unavailable
-from sspe.events import Phase
+from sspe.core.errors import BudgetReached, InputError, Unavailable
+from sspe.core.events import Phase
+from sspe.runtime.blocking import Worker
+from sspe.runtime.cluster import driver
+from sspe.runtime.cluster.worker import LOOPBACK_ONLY
 
 TASKS = [{"input": str(number), "expected": "ok"} for number in range(12)]
 
@@ -43,7 +43,7 @@ def remote(tmp_path_factory):
     """A scheduler, and one worker with a folder and a key of its own."""
     loop, scheduler = start_scheduler()
     folder = tmp_path_factory.mktemp("worker")
-    command = [sys.executable, "-m", "sspe.cluster.worker", scheduler.address, "8", folder]
+    command = [sys.executable, "-m", "sspe.runtime.cluster.worker", scheduler.address, "8", folder]
     env = {"PATH": os.environ["PATH"], "SSPE_API_KEY": KEY}
     with subprocess.Popen(command, cwd=folder, env=env) as process:
         yield SimpleNamespace(address=scheduler.address, pid=process.pid)

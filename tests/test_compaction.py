@@ -5,7 +5,7 @@ from test_rules import evolve
 from world import World, between, make_tasks, skill_reply
 
 from sspe.core.skill import Skill
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 
 class Wordy(World):

@@ -9,7 +9,7 @@ from test_rules import evolve
 from world import TOPICS, World, make_tasks
 
 from sspe.core.skill import NEUTRAL_TEXT
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 
 def topics_by_capability():

@@ -13,7 +13,7 @@ from test_clients import EXAMPLES, StandIns
 from world import World, between, skill_reply
 
 from sspe.core.data import ToolCall
-from sspe.protocols import Reply
+from sspe.core.protocols import Reply
 
 LESSON = "Mind the house rule."
 

@@ -19,12 +19,12 @@ import pytest
 from world import World, agent, make_tasks, solve
 
 import sspe
-from sspe import rollouts
-from sspe.errors import BudgetReached, InputError, Unavailable
-from sspe.fingerprints import source_fingerprint
-from sspe.journal import FORMAT_VERSION, Batch, Journal
-from sspe.models import patient
-from sspe.run.folder import Run
+from sspe.adapters.models import patient
+from sspe.core.errors import BudgetReached, InputError, Unavailable
+from sspe.runtime import rollouts
+from sspe.runtime.fingerprints import source_fingerprint
+from sspe.store.folder import Run
+from sspe.store.journal import FORMAT_VERSION, Batch, Journal
 
 ROOT = Path(__file__).parents[1]
 

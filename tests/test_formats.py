@@ -8,8 +8,8 @@ from test_algorithm import oldest
 from world import TOPICS, World, make_tasks
 
 import sspe
-from sspe.journal import FORMAT_VERSION
-from sspe.run.folder import Run
+from sspe.store.folder import Run
+from sspe.store.journal import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 from world import World
 
-from sspe.cli import app
-from sspe.settings import OPTIONS, make_settings
+from sspe.front.cli import app
+from sspe.session.settings import OPTIONS, make_settings
 
 
 def test_init_writes_files_that_the_other_commands_read(cli, monkeypatch):

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from test_algorithm import entries
 
 import sspe
-from sspe.calls import Unusable, read_json
+from sspe.core.protocols import Reply
 from sspe.core.skill import Skill
 from sspe.methods.guided.layout import Example, Layout, Section, one_line
 from sspe.methods.rewrite import Review, read_draft
-from sspe.protocols import Reply
-from sspe.run.folder import Run
+from sspe.runtime.calls import Unusable, read_json
+from sspe.store.folder import Run
 
 KINDS = {"Fruit": ["apple", "pear"], "Tool": ["saw", "drill"], "Pet": ["cat", "dog"]}
 

@@ -8,7 +8,7 @@ from skills_ref import read_properties, validate
 from world import TOPICS, World, agent, make_tasks
 
 import sspe
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 RUN = ["--run", "run"]
 OWN = "---\nname: mine\ndescription: Handles items.\n---\n\nBe brief.\n"

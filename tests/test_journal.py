@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sspe.core.data import Execution
-from sspe.journal import FILE_NAME, LONG_TEXT, Journal
+from sspe.store.journal import FILE_NAME, LONG_TEXT, Journal
 
 
 @pytest.mark.parametrize("piece", ["word ", '{"a":"b"}', '\\":"', "\0"])

@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sspe
-from sspe.calls import Unusable
-from sspe.errors import InputError, Unavailable
-from sspe.protocols import Reply
-from sspe.scorers.file_text import file_text
-from sspe.scorers.judge import read_verdicts
+from sspe.adapters.scorers.file_text import file_text
+from sspe.adapters.scorers.judge import read_verdicts
+from sspe.core.errors import InputError, Unavailable
+from sspe.core.protocols import Reply
+from sspe.runtime.calls import Unusable
 
 SKILL = "The secret method.\n"
 TASK = {"input": "Write it up.", "expectations": ["mentions apples", "mentions pears"]}

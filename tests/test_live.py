@@ -10,7 +10,7 @@ from test_rules import evolve, roles
 from world import TOPICS, World, agent, make_tasks, solve, write_tasks
 
 import sspe
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 APP = Path(__file__).parents[1] / "examples" / "live_app.py"
 

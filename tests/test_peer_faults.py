@@ -23,8 +23,8 @@ from world import (
 )
 
 import sspe
+from sspe.core.protocols import Reply
 from sspe.core.skill import NEUTRAL_TEXT
-from sspe.protocols import Reply
 
 ROOT = Path(__file__).parents[1]
 
@@ -222,7 +222,7 @@ def test_the_built_wheel_runs_outside_the_checkout(serve, task_file):
         p.relative_to(source) for p in source.rglob("*.*") if p.is_file() and p.suffix != ".pyc"
     }
     assert not [file for file in files if not ("site" / file).exists()]
-    script = "import sspe.cli; assert '/site/' in sspe.__file__; sspe.cli.main()"
+    script = "import sspe.front.cli; assert '/site/' in sspe.__file__; sspe.front.cli.main()"
     command = [
         sys.executable,
         "-c",

@@ -13,12 +13,12 @@ import pytest
 from standins import KEY, READ, WRITTEN, Anthropic, Chat, Google, OpenAI, dead_address
 
 import sspe
+from sspe.adapters.models import chat, make_model, patient
 from sspe.core.data import Image, Message, ToolCall
-from sspe.errors import InputError, Transient, Unavailable
-from sspe.models import chat, make_model, patient
-from sspe.models.patient import Patient
-from sspe.protocols import Reply, Request, Tool
-from sspe.settings import make_settings
+from sspe.core.errors import InputError, Transient, Unavailable
+from sspe.core.protocols import Reply, Request, Tool
+from sspe.runtime.retries import RetryingModel
+from sspe.session.settings import make_settings
 
 TASKS = [{"input": "Capital of France?", "expected": "Paris"}]
 HELLO = Request.of("Hello")
@@ -73,7 +73,7 @@ def only(*providers):
 
 def ask(options, request=HELLO, **more):
     async def once():
-        model = Patient(make_model(options["model"], make_settings(options | more)))
+        model = RetryingModel(make_model(options["model"], make_settings(options | more)))
         try:
             await model.start()
             return await model.complete(request)
@@ -305,7 +305,7 @@ class Crowded:
 
 def test_a_long_queue_at_a_rate_limit_is_no_outage():
     async def crowd():
-        model = Patient(Crowded())
+        model = RetryingModel(Crowded())
         return await asyncio.gather(*(model.complete(HELLO) for _ in range(100)))
 
     assert {reply.text for reply in asyncio.run(crowd())} == {"done"}
@@ -315,7 +315,7 @@ def test_one_refusal_pauses_every_caller():
     crowded = Crowded(retry_after=0.2)
 
     async def latecomer():
-        model = Patient(crowded)
+        model = RetryingModel(crowded)
         pair = [asyncio.create_task(model.complete(HELLO)) for _ in range(2)]
         await pair[0]
         await asyncio.gather(model.complete(HELLO), pair[1])

@@ -8,10 +8,10 @@ import typer
 import sspe
 import sspe.extend
 from sspe.benchmarks import load_benchmark
-from sspe.checking.results import CheckResult
-from sspe.cli import app
-from sspe.run.results import Estimate, Evaluation, Evolution
-from sspe.study.results import BenchResult
+from sspe.front.cli import app
+from sspe.research.study.results import BenchResult
+from sspe.session.check.results import CheckResult
+from sspe.session.results import Estimate, Evaluation, Evolution
 
 RELEASED = Path(__file__).parent / "fixtures" / "public.txt"
 

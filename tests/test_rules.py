@@ -10,7 +10,7 @@ from test_algorithm import entries, oldest
 from world import TOPICS, World, agent, between, make_tasks, skill_reply, solve, write_tasks
 
 import sspe
-from sspe.run.folder import Run
+from sspe.store.folder import Run
 
 
 def evolve(world, tasks=None, **options):

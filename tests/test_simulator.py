@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from sspe.simulator import analysis
-from sspe.simulator.configurations import configuration, sweep
-from sspe.simulator.study import MAIN_METRICS, mean, simulate, values
+from sspe.research.simulator import analysis
+from sspe.research.simulator.configurations import configuration, sweep
+from sspe.research.simulator.study import MAIN_METRICS, mean, simulate, values
 
 TABLE_11 = {
     "static": (0.475, 0.475, 0.000, 0.000),
@@ -83,7 +83,7 @@ def test_json_and_csv_agree_for_one_configuration(cli):
 
 
 def test_the_sweep_is_shown_and_drawn(cli, monkeypatch, whole):
-    monkeypatch.setattr("sspe.simulator.study.simulate", lambda *arguments: whole)
+    monkeypatch.setattr("sspe.research.simulator.study.simulate", lambda *arguments: whole)
     result = cli("simulate", "--plots", "plots")
     assert "113 configurations, 11,300 paired worlds" in result.out
     assert "77 configurations, 7,700 paired worlds" in result.out
@@ -92,7 +92,7 @@ def test_the_sweep_is_shown_and_drawn(cli, monkeypatch, whole):
 
 
 def test_only_pictures_need_the_plotting_extra(cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, "sspe.simulator.pictures", raising=False)
+    monkeypatch.delitem(sys.modules, "sspe.research.simulator.pictures", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     assert cli("simulate", "--capabilities", 1, "--batches", 1, "--drift", "gradual").status == 0
     refused = cli("simulate", "--plots", "plots")

@@ -7,7 +7,7 @@ import pytest
 from world import TOPICS, World, between, make_tasks, solve
 
 import sspe
-from sspe.skill_files import read_skill
+from sspe.store.skill_files import read_skill
 
 FILES = {
     "SKILL.md": b"See [notes](references/notes.md), and run scripts/tool.sh.\n",

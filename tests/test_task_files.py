@@ -10,10 +10,10 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from sspe.adapters.tasks import read_tasks
 from sspe.core.data import Task
-from sspe.errors import InputError
-from sspe.settings import make_settings
-from sspe.tasks import read_tasks
+from sspe.core.errors import InputError
+from sspe.session.settings import make_settings
 
 CLEAN = [("Où est, le café?", "007"), ('Say "hi"\n日本語', "1.10"), ("c", "NA"), ("d", "no")]
 BODY = '"Où est, le café?"|007\n"Say ""hi""\n日本語"|1.10\nc|NA\nd|no\n'
@@ -323,6 +323,6 @@ def test_a_benchmark_is_a_source(monkeypatch):
     def load_all(name, folder):
         return [Task(input=f"{name} from {folder}")]
 
-    monkeypatch.setattr("sspe.benchmarks.load_all", load_all)
+    monkeypatch.setattr("sspe.research.benchmarks.load_all", load_all)
     tasks = read(["benchmark:docvqa", "benchmark:docvqa:a:b"])
     assert [task.input for task in tasks] == ["docvqa from None", "docvqa from a:b"]

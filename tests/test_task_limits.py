@@ -15,16 +15,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from test_task_files import SAVED, read
 
-from sspe.errors import InputError
-from sspe.tasks.fields import FIELDS
-from sspe.tasks.limits import MAX_FILE_BYTES, MAX_TASK_SIZE, MAX_TASKS
+from sspe.adapters.tasks.fields import FIELDS
+from sspe.adapters.tasks.sizes import MAX_FILE_BYTES, MAX_TASK_SIZE, MAX_TASKS
+from sspe.core.errors import InputError
 
 UNDER_A_CAP = """
 import json, resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-from sspe.errors import InputError
-from sspe.settings import Settings
-from sspe.tasks import read_tasks
+from sspe.core.errors import InputError
+from sspe.session.settings import Settings
+from sspe.adapters.tasks import read_tasks
 for name in sys.argv[1:]:
     began = time.process_time()
     try:

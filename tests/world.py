@@ -8,7 +8,7 @@ import json
 import re
 
 from sspe.core.data import Usage
-from sspe.protocols import Reply
+from sspe.core.protocols import Reply
 
 TOPICS = ["amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heron"]
 OPERATORS = {

@@ -6,13 +6,14 @@ The names in `__all__` are public. docs/architecture.md lists the few others tha
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from sspe.errors import BudgetReached, InputError, SspeError, Unavailable
+from sspe.adapters import schemes
+from sspe.core.errors import BudgetReached, InputError, SspeError, Unavailable
 
 if TYPE_CHECKING:
-    from sspe.api import check, compact, estimate, evaluate, evolve
     from sspe.core.data import Score
-    from sspe.events import Notice, Phase, Spent, StepFinished
-    from sspe.live import Live
+    from sspe.core.events import Notice, Phase, Spent, StepFinished
+    from sspe.front.api import check, compact, estimate, evaluate, evolve
+    from sspe.front.live import Live
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,8 +34,10 @@ __all__ = [
     "evolve",
 ]
 
+schemes.register("benchmark", "sspe.research.benchmarks")
+
 # Loaded on first use, so that `sspe --help` starts fast.
-_HOMES = ("sspe.events", "sspe.core.data", "sspe.api", "sspe.live")
+_HOMES = ("sspe.core.events", "sspe.core.data", "sspe.front.api", "sspe.front.live")
 
 
 def __getattr__(name: str) -> Any:

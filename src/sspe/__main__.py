@@ -1,3 +1,3 @@
-from sspe.cli import main
+from sspe.front.cli import main
 
 main()

@@ -1,6 +1,6 @@
 """All that a method of your own may import. See docs/research.md."""
 
-from sspe.core.history import Attempt, Findings
+from sspe.core.entries import Attempt, Findings
 from sspe.core.rules import strict_gain
 from sspe.methods.gates import Check, PaperGate
 from sspe.methods.step import Step, Update

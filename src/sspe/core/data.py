@@ -143,6 +143,10 @@ class Execution(Record):
     usage: Usage = FREE
     failure: str = ""  # a crash, or a limit on time, turns or context: fails without a scorer
     crashed: bool = False
+    seconds: float | None = None  # how long it took
+    time: float | None = None  # when it ended, in seconds since 1970
+    read: tuple[str, ...] | None = None  # the parts of the skill that it read. None: all
+    part_traces: dict[str, tuple[Message, ...]] = Field(default_factory=dict)  # by part
 
 
 class Score(Record):
@@ -153,12 +157,22 @@ class Score(Record):
     feedback: str = ""
 
 
+class Feedback(Record):
+    """What a person made of a reply."""
+
+    liked: bool | None = None  # a thumb, or a rating at either end of its scale
+    correction: str = ""  # what it should have said or done
+    comment: str = ""
+    time: float | None = None
+
+
 class Recorded(Record):
     """A run that happened elsewhere: a line of a log, or a task reported by an application."""
 
     execution: Execution
     score: Score | None = None  # None: still to be scored against the expected answer
     skill: str | None = None  # digest of the skill that produced it, if known
+    feedback: tuple[Feedback, ...] = ()  # oldest first
 
 
 class TaskFile(Record):
@@ -182,6 +196,8 @@ class Task(Record):
     metadata: dict[str, Any] = Field(default_factory=dict)
     shared: tuple[str, ...] = ()  # names of the metadata that the agent may see
     recorded: Recorded | None = None
+    should_trigger: bool | str | None = None  # whether the skill should load, or which one
+    time: float | None = None  # when it came up, in seconds since 1970
     source: str = ""  # the file that it came from
     line: int = 0
 

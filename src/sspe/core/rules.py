@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
-from sspe.core.history import Audit, Basis, Mark, Risk, RiskLevel, Verdict
+from sspe.core.entries import Audit, Basis, Mark, Risk, RiskLevel, Verdict
 
 Acceptance = Callable[[Sequence[Audit]], Verdict]
 PROTECTED = ("current", "historical", "guard")

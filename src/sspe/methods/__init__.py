@@ -3,11 +3,11 @@
 import inspect
 from typing import Any
 
-from sspe import plugins
-from sspe.errors import InputError
+from sspe.core.errors import InputError
+from sspe.core.options import refuse_lost_object
 from sspe.methods.algorithm import Sspe
 from sspe.methods.step import Method
-from sspe.settings import refuse_lost_object
+from sspe.runtime import plugins
 
 SSPE_METHODS = ("sspe", "sspe-nohistory")
 

@@ -4,11 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from sspe.core import rules
-from sspe.core.checks import copied
 from sspe.core.data import Outcome
-from sspe.core.history import Findings, Risk
+from sspe.core.entries import Findings, Risk
+from sspe.core.refusals import copied
 from sspe.core.skill import Skill, unified_diff
-from sspe.limits import together
 from sspe.methods.gates import CarefulGate, Check, Gate, PaperGate
 from sspe.methods.guided import GuidedWriter
 from sspe.methods.memory import Memory
@@ -17,7 +16,8 @@ from sspe.methods.rewrite import RewriteWriter
 from sspe.methods.state import State
 from sspe.methods.step import Step, Update
 from sspe.methods.writer import Diagnoses, Filed, Writer
-from sspe.rollouts import Job
+from sspe.runtime.budget import together
+from sspe.runtime.rollouts import Job
 
 MOST_BANKS = 16  # that the careful gate audits in one step
 

@@ -3,44 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain, zip_longest
-from typing import Any
 
-import jinja2
-
-from sspe.calls import clip
 from sspe.core.data import Episode, Execution, Task
-from sspe.core.history import Attempt, Pair
+from sspe.core.entries import Attempt, Pair
 from sspe.methods.step import Step
 
 MOST_BROKEN, MOST_FIXED, MOST_FAILING = 24, 6, 4
 WITHHELD = "[answer withheld]"
-# Text from tasks and models must not be able to close or open the tags that frame it.
-OUR_TAGS = re.compile(
-    r"<(?=/?\s*(?:skill|\w+_skill|file|forecast|no-update|task|input|trace|reply|expected|feedback"
-    r"|diagnosis|momentum|capsule|change|attempt|expectation)\b)",
-    re.IGNORECASE,
-)
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sspe", "prompts"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters["data"] = lambda text, room: clip(
-        OUR_TAGS.sub("\u2039", text), max(40, int(room))
-    )
-    return environment
-
-
-def render(template: str, **values: Any) -> str:
-    return _templates().get_template(f"{template}.jinja").render(values).strip()
 
 
 @dataclass(frozen=True)

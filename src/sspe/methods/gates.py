@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from sspe.core import rules
-from sspe.core.checks import copied
 from sspe.core.data import Bank, Task
-from sspe.core.history import Audit, AuditRole, Mark, Pair
+from sspe.core.entries import Audit, AuditRole, Mark, Pair
+from sspe.core.refusals import copied
 from sspe.core.skill import Skill
 from sspe.methods.state import Repeatability
-from sspe.rollouts import Job, Rollouts
+from sspe.runtime.rollouts import Job, Rollouts
 
 DECISIVE_LEAD = 4  # passes over failures, or the reverse, before a difference is believed
 MOST_RUNS = 12

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from sspe.core.data import Bank, Task
-from sspe.core.history import Attempt, Capsule
-from sspe.limits import together
+from sspe.core.entries import Attempt, Capsule
 from sspe.methods.gates import Check
 from sspe.methods.state import Capability, State
 from sspe.methods.step import Step
 from sspe.methods.writer import Diagnoses, Filed, Filing, Writer, samples
+from sspe.runtime.budget import together
 
 CONFIRMING_TASKS = 4
 MOST_IN_A_PROMPT = 24  # capsules; prompts must not grow with the history

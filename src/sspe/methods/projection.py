@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from sspe.core.history import Attempt
+from sspe.core.entries import Attempt
 from sspe.core.rules import Acceptance
 from sspe.core.skill import Skill
 from sspe.methods.gates import Gate, Suite
@@ -41,7 +41,7 @@ async def audit_and_project(
     parent, reason = step.skill, ""
     tried: list[tuple[Skill, Attempt]] = []
     while (candidate := draft.skill) is not None:
-        may_repair = len(tried) < step.settings.projections
+        may_repair = len(tried) < step.settings.repairs
         audits = await gate.audit(parent, candidate, suite, thorough=may_repair)
         lost = set(parent.lines_not_in(candidate))
         attempt = Attempt(

@@ -8,17 +8,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from sspe.calls import Unusable, clip, read_json
-from sspe.core import checks
+from sspe.core import refusals
 from sspe.core.data import Episode, Task
-from sspe.core.history import Capsule, Risk, RiskLevel
+from sspe.core.entries import Capsule, Risk, RiskLevel
 from sspe.core.skill import FRONT_MATTER, Skill, unified_diff
-from sspe.limits import together
-from sspe.methods.evidence import audit_cases, batch_cases, render
+from sspe.core.text import clip
+from sspe.methods.evidence import audit_cases, batch_cases
 from sspe.methods.projection import Draft, Tried
 from sspe.methods.state import State
 from sspe.methods.step import Step
-from sspe.methods.writer import Diagnoses, Filed, Filing, own_capsules, own_diagnosis, refusals
+from sspe.methods.writer import Diagnoses, Filed, Filing, host_refusals, own_capsules, own_diagnosis
+from sspe.runtime.budget import together
+from sspe.runtime.calls import Unusable, read_json
+from sspe.runtime.prompts import render
 
 DIAGNOSIS_LENGTH, MOMENTUM_LENGTH, FIELD_LENGTH = 1500, 3000, 400
 FILE_BLOCK = re.compile(r'<file path="([^"]*)">\n?(.*?)</file>', re.DOTALL)
@@ -193,8 +195,8 @@ class RewriteWriter:
                 return draft
             if draft.skill == step.skill:
                 return Draft(None, "the writer left the skill as it was")
-            too_long = bool(checks.oversize(step.skill, draft.skill, settings.max_skill_tokens))
-            faults = refusals(step, draft.skill, step.catalog.reserve())
+            too_long = bool(refusals.oversize(step.skill, draft.skill, settings.max_skill_tokens))
+            faults = host_refusals(step, draft.skill, step.catalog.reserve())
             if goal == "shorter" and draft.skill.tokens >= step.skill.tokens:
                 faults.append(
                     f"It is not shorter than the {step.skill.tokens} tokens it began with."
@@ -218,13 +220,13 @@ class RewriteWriter:
 
     async def _ask(self, template: str, read: Callable[[str], Any], **values: Any) -> Any:
         return await self.step.calls.ask(
-            template, lambda room: render(template, room=room, **values), read
+            template, lambda room: render("sspe.methods", template, room=room, **values), read
         )
 
     async def _ask_json(self, template: str, shape: type[M], **values: Any) -> M | None:
         return await self.step.calls.ask(
             template,
-            lambda room: render(template, room=room, **values),
+            lambda room: render("sspe.methods", template, room=room, **values),
             read_json(shape),
             schema=_schema(shape),
         )

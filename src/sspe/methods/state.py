@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from sspe.core.history import Capsule
+from sspe.core.entries import Capsule
 
 PROOF_RERUNS = 8
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from sspe.calls import Calls
 from sspe.core.catalog import Catalog
 from sspe.core.data import Episode, seeded
-from sspe.core.history import Findings
+from sspe.core.entries import Findings
+from sspe.core.options import MethodOptions
 from sspe.core.skill import Skill
-from sspe.rollouts import Rollouts
-from sspe.settings import Settings
+from sspe.runtime.calls import Calls
+from sspe.runtime.rollouts import Rollouts
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Step:
     state: dict[str, Any]  # as the last step returned it; JSON
     index: int  # of the batch, from 0
     planned: int  # batches in the stream so far
-    settings: Settings
+    settings: MethodOptions
     catalog: Catalog
     rollouts: Rollouts
     calls: Calls  # to the evolution model

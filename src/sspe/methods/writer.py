@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from sspe.calls import clip
-from sspe.core import checks
+from sspe.core import refusals
 from sspe.core.data import Episode, Task
-from sspe.core.history import Capsule, Risk
+from sspe.core.entries import Capsule, Risk
 from sspe.core.skill import Skill
+from sspe.core.text import clip
 from sspe.methods.projection import Draft, Tried
 from sspe.methods.step import Step
 
@@ -58,17 +58,17 @@ class Writer(Protocol):
     async def shorten(self) -> Draft: ...
 
 
-def refusals(step: Step, candidate: Skill, banked: Sequence[Task]) -> list[str]:
+def host_refusals(step: Step, candidate: Skill, banked: Sequence[Task]) -> list[str]:
     """Rule 7: why the host will not audit this candidate."""
     base = step.edit or step.skill
-    faults = checks.oversize(base, candidate, step.settings.max_skill_tokens)
+    faults = refusals.oversize(base, candidate, step.settings.max_skill_tokens)
     if step.settings.size_check_only:
         return faults
     shown = [] if step.catalog.in_sample else [episode.task.text for episode in step.episodes]
     return [
         *faults,
-        *checks.losses(base, candidate),
-        *checks.quotations(base, candidate, banked, shown),
+        *refusals.losses(base, candidate),
+        *refusals.quotations(base, candidate, banked, shown),
     ]
 
 

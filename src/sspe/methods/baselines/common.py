@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from sspe.calls import read_json
-from sspe.core.history import Attempt, Findings, Verdict
+from sspe.core.entries import Attempt, Findings, Verdict
 from sspe.core.skill import Skill
-from sspe.methods.evidence import render
 from sspe.methods.step import Step
+from sspe.runtime.calls import read_json
+from sspe.runtime.prompts import render
 
 TOO_LONG = "the candidate could not fit under --max-skill-tokens"
 T = TypeVar("T")
@@ -25,7 +25,7 @@ async def ask(
 ) -> T | None:
     def prompt(room: int) -> str:
         shared = {"room": room, "skill": step.skill, "settings": step.settings}
-        return render(f"baselines/{template}", **shared, **values)
+        return render("sspe.methods", f"baselines/{template}", **shared, **values)
 
     return await step.calls.ask(template, prompt, read, schema=schema)
 

@@ -1,7 +1,7 @@
 """Two controls that need no evolution model."""
 
-from sspe.calls import clip
 from sspe.core.data import Episode
+from sspe.core.text import clip
 from sspe.methods.baselines.common import TOO_LONG, findings, unchecked
 from sspe.methods.step import Step, Update
 

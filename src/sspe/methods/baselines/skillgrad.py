@@ -4,15 +4,16 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from sspe.calls import Unusable, clip
-from sspe.core.checks import oversize
-from sspe.limits import together
+from sspe.core.refusals import oversize
+from sspe.core.text import clip
 from sspe.methods.baselines.common import TOO_LONG, ask, ask_json, findings, unchecked
 from sspe.methods.evidence import Case, batch_cases
 from sspe.methods.projection import Draft
 from sspe.methods.rewrite import DIAGNOSIS_LENGTH, read_draft
 from sspe.methods.step import Step, Update
 from sspe.methods.writer import Diagnoses, own_diagnosis
+from sspe.runtime.budget import together
+from sspe.runtime.calls import Unusable
 
 MOST_THEMES = 3
 

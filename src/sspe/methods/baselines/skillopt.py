@@ -6,14 +6,14 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel
 
-from sspe.core.checks import oversize
-from sspe.core.history import Attempt, Verdict
+from sspe.core.entries import Attempt, Verdict
+from sspe.core.refusals import oversize
 from sspe.core.skill import Skill
-from sspe.limits import together
 from sspe.methods.baselines.common import TOO_LONG, ask_json, findings
 from sspe.methods.evidence import Case, batch_cases
 from sspe.methods.gates import Check, PaperGate
 from sspe.methods.step import Step, Update
+from sspe.runtime.budget import together
 
 MINIBATCH, MERGE_SIZE = 4, 2
 FIRST_BUDGET, LAST_BUDGET = 2, 1

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from pydantic import RootModel
 
-from sspe.calls import Calls, Unusable, read_json
-from sspe.methods.evidence import render
 from sspe.methods.guided.layout import one_line
+from sspe.runtime.calls import Calls, Unusable, read_json
+from sspe.runtime.prompts import render
 
 NAME_LENGTH = 40
 TOKENS_EACH = 16
@@ -60,7 +60,7 @@ async def _ask(
     read = read_json(RootModel[dict[str, Any]])
     return await calls.ask(
         template,
-        lambda room: render(f"guided/{template}", room=room, **values),
+        lambda room: render("sspe.methods", f"guided/{template}", room=room, **values),
         lambda text: check(read(text).root),
         schema={
             "type": "object",

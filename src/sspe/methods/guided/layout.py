@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sspe.core.checks import KEEP
+from sspe.core.refusals import KEEP
 from sspe.core.skill import Skill
 
 ARROW = " -> "  # in a Task/Reply form, small models go on to invent the next task

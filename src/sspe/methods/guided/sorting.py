@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from sspe.core.data import Task
-from sspe.core.history import Capsule
-from sspe.limits import together
+from sspe.core.entries import Capsule
 from sspe.methods.guided.choices import choose, name
 from sspe.methods.guided.layout import lead_in, one_line
 from sspe.methods.memory import CONFIRMING_TASKS
 from sspe.methods.state import State
 from sspe.methods.step import Step
 from sspe.methods.writer import SAMPLE_LENGTH, Filing
+from sspe.runtime.budget import together
 
 MOST_NEW = 3
 FEWEST_TO_OPEN = 2  # one alone is more likely a stray

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from sspe.core import checks
+from sspe.core import refusals
 from sspe.core.data import Episode, Task, counted
-from sspe.core.history import Capsule, Risk
-from sspe.limits import together
+from sspe.core.entries import Capsule, Risk
 from sspe.methods.evidence import audit_cases
 from sspe.methods.guided.choices import choose, name
 from sspe.methods.guided.layout import Example, Layout, Section, lead_in, one_line
@@ -16,7 +15,8 @@ from sspe.methods.guided.sorting import Sorter
 from sspe.methods.projection import Draft, Tried
 from sspe.methods.state import Lesson, State
 from sspe.methods.step import Step
-from sspe.methods.writer import Diagnoses, Filed, Filing, own_capsules, own_diagnosis, refusals
+from sspe.methods.writer import Diagnoses, Filed, Filing, host_refusals, own_capsules, own_diagnosis
+from sspe.runtime.budget import together
 
 INPUT_LENGTH, ANSWER_LENGTH, LABEL_LENGTH = 400, 300, 40
 LESSONS_EACH, CAPABILITIES_WITH_LESSONS = 24, 8
@@ -268,7 +268,7 @@ class GuidedWriter:
     def _draft(self, layout: Layout, summary: str) -> Draft:
         """Apply rule 7. An example that the host refuses is left out."""
         step = self.step
-        while faults := refusals(step, layout.skill, step.catalog.reserve()):
+        while faults := host_refusals(step, layout.skill, step.catalog.reserve()):
             kept = [
                 replace(
                     s,
@@ -280,7 +280,7 @@ class GuidedWriter:
             ]
             if layout.put(*kept) == layout:
                 too_long = bool(
-                    checks.oversize(step.skill, layout.skill, step.settings.max_skill_tokens)
+                    refusals.oversize(step.skill, layout.skill, step.settings.max_skill_tokens)
                 )
                 reason = (
                     "the candidate could not fit under --max-skill-tokens"

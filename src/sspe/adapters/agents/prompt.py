@@ -1,0 +1,87 @@
+"""The default agent: one model call with the skill."""
+
+import base64
+import mimetypes
+from pathlib import Path
+
+from sspe.adapters.models import NO_VISION
+from sspe.core.data import Execution, Image, Message, Task, TaskFile, as_text, digest
+from sspe.core.errors import BadField, InputError
+from sspe.core.options import AdapterOptions
+from sspe.core.protocols import Assignment, Request
+from sspe.runtime.retries import RetryingModel
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def attach(message: Message, files: tuple[TaskFile, ...]) -> Message:
+    """Add a task's images and text files to a message."""
+    text, images = message.content, list(message.images)
+    for file in files:
+        try:
+            content = Path(file.path).read_bytes()
+            if (media_type := mimetypes.guess_type(file.name)[0]) in IMAGE_TYPES:
+                images.append(
+                    Image(media_type=media_type, base64=base64.b64encode(content).decode())
+                )
+            else:
+                text += f"\n\nFile {file.name}:\n{content.decode('utf-8-sig')}"
+        except (OSError, UnicodeError) as error:
+            raise InputError(
+                f"Cannot give {file.path} to a model ({error}). One model call takes images and "
+                "UTF-8 text; other files need your own --agent."
+            ) from error
+    return message.model_copy(update={"content": text, "images": tuple(images)})
+
+
+class PromptAgent:
+    """The skill always comes first, where providers can cache it."""
+
+    def __init__(
+        self,
+        model: RetryingModel,
+        settings: AdapterOptions,
+        *,
+        inline: bool,
+        max_tokens: int | None,
+    ) -> None:
+        self.model = model
+        self.inline = inline  # small models follow a skill better in the user's message
+        self.max_tokens = max_tokens
+        self.fingerprint = digest(
+            "prompt",
+            model.fingerprint,
+            settings.reasoning_effort,
+            max_tokens,
+            settings.agent_version,
+        )
+
+    def check(self, task: Task) -> None:
+        """Refuse, before anything is spent, what this model cannot be shown."""
+        # A finished task's file may be gone, and is then never needed.
+        files = tuple(file for file in task.files if Path(file.path).exists())
+        try:
+            attached = files and attach(Message(role="user"), files).images
+        except InputError as error:
+            raise BadField(task.where, "files", error) from error
+        if self.inline and (attached or task.images):
+            raise BadField(task.where, "files" if attached else "input", NO_VISION)
+
+    async def run(self, assignment: Assignment) -> Execution:
+        request = Request(messages=self._messages(assignment), max_tokens=self.max_tokens)
+        reply = await self.model.complete(request)
+        return Execution(output=reply.text, usage=reply.usage, failure=reply.fault)
+
+    def _messages(self, assignment: Assignment) -> tuple[Message, ...]:
+        given, skill = assignment.input, assignment.skill.render().strip()
+        *earlier, last = [Message(role="user", content=given)] if isinstance(given, str) else given
+        facts = "".join(
+            f"\n{name}: {as_text(value)}" for name, value in assignment.metadata.items()
+        )
+        last = attach(last.model_copy(update={"content": last.content + facts}), assignment.files)
+        if self.inline and not earlier:
+            framed = f"{skill}\n\nTask: {last.content}\nReply:".lstrip()
+            return (last.model_copy(update={"content": framed}),)
+        if earlier and earlier[0].role == "system":
+            skill = f"{skill}\n\n{earlier.pop(0).content}".strip()
+        return *([Message(role="system", content=skill)] if skill else []), *earlier, last

@@ -1,0 +1,91 @@
+"""A fresh folder for one execution, made only if the agent uses it."""
+
+import base64
+import hashlib
+import os
+import shutil
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from sspe.core.errors import InputError
+from sspe.core.protocols import Assignment
+from sspe.core.skill import Skill
+from sspe.store.skill_files import write_skill
+
+MAX_PRODUCED_BYTES = 16 * 2**20
+MAX_PRODUCED_FILES = 200
+
+
+class Workspace:
+    """What a Python agent gets as its task. A command gets the same fields as JSON."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self.skill = assignment.skill.body
+        self.metadata = assignment.model_dump(include={"metadata"})["metadata"]  # a copy
+        given = assignment.input
+        self.input = given if isinstance(given, str) else [m.as_chat() for m in given]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if "_root" in vars(self):
+            shutil.rmtree(self._root, ignore_errors=True)
+
+    @cached_property
+    def _root(self) -> Path:
+        return Path(tempfile.mkdtemp(prefix="sspe-"))
+
+    @cached_property
+    def folder(self) -> Path:
+        """Holds copies of the task's files. What the agent writes here is kept for the scorer."""
+        folder = self._root / "work"
+        folder.mkdir()
+        for file in self._assignment.files:
+            (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                shutil.copyfile(file.path, folder / file.name)
+            except FileNotFoundError as error:
+                raise InputError(f"A task's file is gone: {file.path}. Put it back.") from error
+        return folder
+
+    @cached_property
+    def skill_path(self) -> str:
+        return str(write_skill(self._assignment.skill, self._root / "skill"))
+
+    @property
+    def files(self) -> list[str]:
+        return [str(self.folder / file.name) for file in self._assignment.files]
+
+    def as_json(self) -> dict[str, Any]:
+        names = ("skill", "skill_path", "input", "files", "metadata")
+        return {name: getattr(self, name) for name in names}
+
+    def restore(self, produced: dict[str, str]) -> list[str]:
+        """Put an earlier execution's files into the folder, and return their paths."""
+        write_skill(Skill(files={}, binaries=produced), self.folder)
+        return [str(self.folder / name) for name in produced]
+
+    def produced(self) -> dict[str, str]:
+        """New and changed files, as base64, as far as the limits allow."""
+        if "folder" not in vars(self):
+            return {}
+        given = {file.name: file.digest for file in self._assignment.files}
+        produced: dict[str, str] = {}
+        room = MAX_PRODUCED_BYTES
+        for path in sorted(self.folder.rglob("*")):
+            name = path.relative_to(self.folder).as_posix()
+            hidden = any(part.startswith((".", "__pycache__")) for part in name.split("/"))
+            plain = name.isprintable() and not path.is_symlink() and os.access(path, os.R_OK)
+            if hidden or not plain or not path.is_file() or path.stat().st_size > room:
+                continue
+            content = path.read_bytes()
+            if hashlib.sha256(content).hexdigest() != given.get(name):
+                produced[name] = base64.b64encode(content).decode()
+                room -= len(content)
+            if len(produced) == MAX_PRODUCED_FILES:
+                break
+        return produced

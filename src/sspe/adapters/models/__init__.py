@@ -1,0 +1,74 @@
+"""Models, by the names that users give them."""
+
+import os
+from typing import Any
+
+from sspe.core.errors import InputError, require
+from sspe.core.options import AdapterOptions, refuse_lost_object
+from sspe.core.protocols import Model
+
+EMBEDDED = "local:HuggingFaceTB/SmolLM3-3B"
+PROVIDERS = ("openai", "anthropic", "google")
+CLIENTS = ("claude", "codex")
+NO_VISION = "The embedded model cannot see images. Give a vision model as --executor."
+
+
+def is_embedded(spec: Any) -> bool:
+    return spec is None or (isinstance(spec, str) and spec.partition(":")[0] == "local")
+
+
+def is_bare(spec: Any) -> bool:
+    if not isinstance(spec, str):
+        return False
+    kind, colon, _ = spec.partition(":")
+    return not (colon and kind in (*PROVIDERS, "local", "cmd"))
+
+
+def make_model(spec: Any, settings: AdapterOptions) -> Model:
+    """Build a model. Nothing is contacted, downloaded or started yet."""
+    refuse_lost_object(spec, "model")
+    if not isinstance(spec, str):
+        if not (hasattr(spec, "complete") and hasattr(spec, "name")):
+            raise InputError("A model is a name, or an object with `name` and `async complete`.")
+        return spec  # type: ignore[no-any-return]
+    kind, _, name = spec.partition(":")
+    if spec == "local":
+        return make_model(EMBEDDED, settings)
+    if kind in CLIENTS and not settings.base_url:
+        from sspe.adapters.models.coding_model import ClientModel
+
+        return ClientModel(spec, settings)
+    if is_bare(spec):
+        return _served(spec, settings)
+    if not name:
+        raise InputError(f"The model {spec!r} lacks a name after the colon.")
+    if kind == "local":
+        from sspe.adapters.models.embedded import EmbeddedModel
+
+        return EmbeddedModel(name)
+    if kind == "cmd":
+        from sspe.adapters.models.command import CommandModel
+
+        return CommandModel(name, settings.timeout)
+    # The address belongs to the models with bare names, if there are any.
+    others = any(map(is_bare, (settings.model, settings.executor, settings.judge)))
+    base_url = None if others else settings.base_url
+    if kind == "openai" and base_url:
+        return _served(name, settings)
+    require("pydantic_ai", kind)
+    from sspe.adapters.models.hosted import HostedModel
+
+    return HostedModel(kind, name, base_url, settings)
+
+
+def _served(name: str, settings: AdapterOptions) -> Model:
+    from sspe.adapters.models.chat import ChatModel
+
+    if not settings.base_url:
+        raise InputError(
+            f"Which provider serves {name!r}? Write openai:NAME, anthropic:NAME, google:NAME or "
+            "local:HUB_ID, or give --base-url for a Chat Completions server."
+        )
+    key = os.environ.get("SSPE_API_KEY") or os.environ.get("OPENAI_API_KEY")
+    effort = {"reasoning_effort": settings.reasoning_effort} if settings.reasoning_effort else {}
+    return ChatModel(name, settings.base_url, key, settings.timeout, effort)

@@ -1,0 +1,176 @@
+"""Any Chat Completions server: Ollama, vLLM, llama.cpp, or a gateway."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx2
+
+from sspe.core.data import Message, Usage
+from sspe.core.errors import InputError, Transient, Unavailable
+from sspe.core.protocols import Reply, Request
+
+CONNECT_SECONDS, CONNECT_TICKS = 4, 40
+TOO_LONG = re.compile(
+    r"context.(size|length|window)|maximum (context|model)|prompt is too long", re.I
+)
+FINISHES = {"length": "length", "content_filter": "filtered"}
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+async def require_answer(url: str, *, proxied: bool = True) -> None:
+    """Tell a silent address from a slow model: any HTTP status will do, so no key is sent."""
+
+    async def knock() -> None:
+        verify = url.startswith("https")  # loading certificates takes a while
+        with suppress(httpx2.HTTPError):  # the first call will fail as fast, and has retries
+            async with (
+                httpx2.AsyncClient(timeout=None, verify=verify, trust_env=proxied) as client,
+                client.stream("GET", url),
+            ):
+                pass
+
+    knocking = asyncio.create_task(knock())
+    try:
+        # In ticks, so that time which we spend importing a library is not held against the server.
+        for _ in range(CONNECT_TICKS):
+            await asyncio.wait([knocking], timeout=CONNECT_SECONDS / CONNECT_TICKS)
+            if knocking.done():
+                return knocking.result()
+    finally:
+        knocking.cancel()
+    raise Unavailable(f"Nothing answers at {url}. Check the address (--base-url) and the network.")
+
+
+class ChatModel:
+    def __init__(
+        self, model: str, base_url: str, key: str | None, timeout: float, extra: dict[str, Any]
+    ) -> None:
+        try:
+            url = httpx2.URL(base_url.rstrip("/").removesuffix("/chat/completions"))
+        except httpx2.InvalidURL as error:
+            raise InputError(f"--base-url is not an address: {error}.") from error
+        if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
+            raise InputError(
+                "--base-url must look like http://localhost:11434/v1, with no key in it. "
+                "A key goes in the variable SSPE_API_KEY."
+            )
+        self.name = f"{model} at {url}"
+        self.url = str(url)
+        self.timeout = timeout
+        self._fixed = {"model": model, **extra}
+        self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self._proxied = url.host not in LOOPBACK
+        self._takes_schemas = True
+        self._cap_name = "max_tokens"  # Ollama ignores max_completion_tokens
+        self._tls = httpx2.create_ssl_context() if url.scheme == "https" or self._proxied else False
+        self._idle: list[httpx2.AsyncClient] = []
+
+    async def start(self) -> None:
+        await require_answer(f"{self.url}/models", proxied=self._proxied)
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    async def complete(self, request: Request) -> Reply:
+        body = self._body(request)
+        response = await self._post(body)
+        if response.is_success:
+            try:
+                return _reply(response.json())
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                raise Transient(
+                    f"{self.name} sent no chat reply: {response.text[:200]!r}"
+                ) from error
+        status, detail = response.status_code, response.text[:500]
+        if status == 413 or (status in (400, 422, 500) and TOO_LONG.search(detail)):
+            return Reply(finish="context")
+        if status == 400 and "max_tokens" in body and "'max_completion_tokens'" in detail:
+            self._cap_name = "max_completion_tokens"  # OpenAI's reasoning models insist
+            return await self.complete(request)
+        if status in (400, 422) and "response_format" in body:
+            self._takes_schemas = False  # the prompt describes the schema too
+            return await self.complete(request)
+        raise _refusal(self.name, status, detail, _retry_after(response.headers.get("retry-after")))
+
+    async def _post(self, body: dict[str, Any]) -> httpx2.Response:
+        # A client for each request in flight: one shared pool costs more the more it holds.
+        client = self._idle.pop() if self._idle else self._client()
+        try:
+            async with asyncio.timeout(self.timeout):
+                return await client.post(f"{self.url}/chat/completions", json=body)
+        except TimeoutError as error:
+            raise Transient(
+                f"{self.name} did not answer within {self.timeout:g} seconds (--timeout)."
+            ) from error
+        except httpx2.HTTPError as error:
+            raise Transient(
+                f"Cannot reach {self.name} ({type(error).__name__}: {error}). "
+                "Check --base-url, and that the server is running."
+            ) from error
+        finally:
+            self._idle.append(client)
+
+    def _client(self) -> httpx2.AsyncClient:
+        timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
+        return httpx2.AsyncClient(
+            headers=self._headers, timeout=timeout, verify=self._tls, trust_env=self._proxied
+        )
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        body = {**self._fixed, "messages": [m.as_chat() for m in request.messages]}
+        if request.max_tokens:
+            body[self._cap_name] = request.max_tokens
+        if request.tools:
+            body["tools"] = [
+                {"type": "function", "function": t.model_dump()} for t in request.tools
+            ]
+        if request.json_schema and self._takes_schemas:
+            schema = {"name": "reply", "schema": request.json_schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return body
+
+
+def _refusal(name: str, status: int, detail: str, retry_after: float | None) -> Unavailable:
+    message = f"{name} answered with status {status}: {detail}"
+    if (status in (408, 409, 425, 429) or status >= 500) and "insufficient_quota" not in detail:
+        return Transient(message, retry_after, rate_limited=status == 429)
+    cures = {
+        401: "Check the API key (SSPE_API_KEY).",
+        403: "Check the API key (SSPE_API_KEY) and its permissions.",
+        404: "Check the model's name, and that --base-url ends as it should, often in /v1.",
+    }
+    return Unavailable(f"{message} {cures.get(status, '')}".strip())
+
+
+def _reply(data: Any) -> Reply:
+    choice, usage = data["choices"][0], data.get("usage") or {}
+    finish, said, cost = choice.get("finish_reason"), choice["message"], usage.get("cost")
+    if finish in ("error", "abort") or not (
+        finish or said.get("content") or said.get("tool_calls")
+    ):
+        raise ValueError("the server gave up on this reply")
+    message = Message.from_chat({**said, "role": "assistant"})
+    finish = "content_filter" if said.get("refusal") else finish
+    return Reply(
+        text=message.content,
+        tool_calls=message.tool_calls,
+        finish=FINISHES.get(finish, "stop"),  # type: ignore[arg-type]
+        usage=Usage(
+            input_tokens=usage.get("prompt_tokens") or 0,
+            output_tokens=usage.get("completion_tokens") or 0,
+            cost=cost if isinstance(cost, int | float) else None,
+        ),
+    )
+
+
+def _retry_after(header: str | None) -> float | None:
+    with suppress(TypeError, ValueError):
+        return float(header or "")
+    with suppress(TypeError, ValueError):
+        return parsedate_to_datetime(header or "").timestamp() - time.time()
+    return None

@@ -1,0 +1,115 @@
+"""A model as the scorer: a verdict with evidence for each expectation.
+
+The judge gets the task and the agent's work. It never gets the skill, which side it grades, or
+what a tool returned, since a tool may have read the skill.
+"""
+
+import base64
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sspe.adapters.scorers.file_text import file_text
+from sspe.core.data import Execution, Score, Task, as_text, digest
+from sspe.core.errors import Unavailable
+from sspe.core.text import clip
+from sspe.runtime.calls import Calls, Unusable, read_json
+from sspe.runtime.processes import MAX_OUTPUT_BYTES
+from sspe.runtime.prompts import render
+
+EVIDENCE_LENGTH = 400
+PROMPT_VERSION = 1  # raise it when the prompt changes, so that old verdicts are not reused
+
+
+class Verdict(BaseModel):
+    number: int
+    evidence: str  # before the verdict, so that the model looks first
+    passed: bool
+
+
+class Verdicts(BaseModel):
+    verdicts: list[Verdict]
+
+
+class Judge:
+    def __init__(self, model_name: str, calls_for: Callable[[object], Calls]) -> None:
+        self.model_name = model_name
+        self.calls_for = calls_for
+        self.fingerprint = digest("judge", model_name, PROMPT_VERSION)
+
+    def check(self, task: Task) -> None:
+        if not _expectations(task):
+            raise ValueError("the judge needs `expectations`, in prose, or an expected answer")
+
+    async def score(self, task: Task, execution: Execution) -> Score:
+        expectations = _expectations(task)
+        values = {
+            "input": "\n".join(
+                [task.text, *(f"{k}: {as_text(v)}" for k, v in task.shared_metadata.items())]
+            ),
+            "given": {file.name: _given_text(file.name, Path(file.path)) for file in task.files},
+            "calls": [
+                f"{call.name}({call.arguments})"
+                for message in execution.trace
+                for call in message.tool_calls
+            ],
+            "reply": execution.output,
+            "produced": {
+                name: file_text(name, base64.b64decode(data))
+                for name, data in execution.files.items()
+            },
+            "expectations": expectations,
+        }
+        # The same work gets the same verdict, from the journal. The journal also replays unusable
+        # replies, so after those the judge is asked in a scope that is new each time.
+        for scope in ("judge", uuid.uuid4().hex):
+            calls = self.calls_for(scope)
+            verdicts = await calls.ask(
+                "its last reply",
+                lambda room: render("sspe.adapters.scorers", "judge", room=room, **values),
+                lambda text: read_verdicts(text, len(expectations)),
+                schema=Verdicts.model_json_schema(),
+            )
+            if verdicts:
+                return _score(expectations, verdicts)
+        raise Unavailable(
+            f"The judge {self.model_name} gave no usable verdict on {task.where} "
+            f"({calls.degraded[-1].rstrip('.')}). Run the same command again, or choose another "
+            "--judge; with --run, the agent's work is kept."
+        )
+
+
+def read_verdicts(text: str, count: int) -> list[Verdict]:
+    verdicts = sorted(read_json(Verdicts)(text).verdicts, key=lambda verdict: verdict.number)
+    if [verdict.number for verdict in verdicts] != list(range(1, count + 1)):
+        raise Unusable(f"It needs exactly one verdict for each number from 1 to {count}.")
+    if not all(verdict.evidence.strip() for verdict in verdicts):
+        raise Unusable("Every verdict needs its evidence.")
+    return verdicts
+
+
+def _expectations(task: Task) -> list[str]:
+    """An expected answer counts as one more."""
+    answers = " OR ".join(filter(str.strip, task.answers))
+    agrees = [f"The result agrees in substance with this reference: {answers}"] if answers else []
+    return [*task.expectations, *agrees]
+
+
+def _given_text(name: str, path: Path) -> str:
+    if not path.is_file() or path.stat().st_size > MAX_OUTPUT_BYTES:
+        return "(not shown)"
+    return file_text(name, path.read_bytes())
+
+
+def _score(expectations: list[str], verdicts: list[Verdict]) -> Score:
+    lines = [
+        f"{'Met' if verdict.passed else 'Not met'}: {expectation} "
+        f"(Evidence: {clip(verdict.evidence.strip(), EVIDENCE_LENGTH)})"
+        for expectation, verdict in zip(expectations, verdicts, strict=True)
+    ]
+    met = sum(verdict.passed for verdict in verdicts)
+    # What was missed comes first, where a cut leaves it.
+    feedback = "\n".join(sorted(lines, key=lambda line: line.startswith("Met")))
+    return Score(hard=met == len(verdicts), soft=met / len(verdicts), feedback=feedback)

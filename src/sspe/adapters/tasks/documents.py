@@ -1,0 +1,64 @@
+"""Find the tasks in a JSON or YAML value: a task, a list of them, or an object that wraps one."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from sspe.adapters.tasks.fields import SPLITS, SkillCase
+from sspe.adapters.tasks.sizes import Malformed
+from sspe.adapters.tasks.values import Listing, key_of
+
+LIST_NAMES = ("tasks", "evals")
+
+
+def has_input(value: Any, inputs: Collection[str]) -> bool:
+    return isinstance(value, dict) and any(map(inputs.__contains__, map(key_of, value)))
+
+
+def is_task(value: Any, inputs: Collection[str]) -> bool:
+    if not has_input(value, inputs):
+        return False
+    lists = [value[name] for name in LIST_NAMES if isinstance(value.get(name), list)]
+    return not (lists and any(has_input(item, inputs) for items in lists for item in items))
+
+
+def rows_in(line: int, value: Any, inputs: Collection[str]) -> Iterator[tuple[int, Any]]:
+    if isinstance(value, Listing):
+        yield from zip(value.lines, value, strict=True)
+        return
+    if is_task(value, inputs) or not (lists := _task_lists(value, inputs)):
+        yield line, value
+        return
+    by_split = all(key_of(name) in SPLITS for name in lists)
+    if len(lists) > 1 and not by_split:
+        raise Malformed(f"{' and '.join(lists)} each hold tasks. Give each its own file", line)
+    for name, listing in lists.items():
+        for start, row in zip(listing.lines, listing, strict=True):
+            if isinstance(row, dict) and name == "evals":
+                row = _skill_case(row)
+            elif isinstance(row, dict) and len(lists) > 1 and "split" not in map(key_of, row):
+                row = row | {"split": name}
+            yield start, row
+
+
+def _task_lists(wrapper: Any, inputs: Collection[str]) -> dict[str, Listing]:
+    members = wrapper.items() if isinstance(wrapper, dict) else ()
+    lists = {name: value for name, value in members if isinstance(value, Listing)}
+    filled = {n: rows for n, rows in lists.items() if any(has_input(r, inputs) for r in rows)}
+    named = {n: rows for n, rows in (filled or lists).items() if n in LIST_NAMES}
+    if named or filled:
+        return named or filled
+    # No list has the input field. If only one could be meant, its first row gets the complaint.
+    objects = {n: rows for n, rows in lists.items() if rows and isinstance(rows[0], dict)}
+    return objects if len(objects) == 1 else {}
+
+
+def _skill_case(case: dict[str, Any]) -> SkillCase:
+    """A case of skill-creator's evals.json. All that it expects is prose for the judge."""
+    row, prose = SkillCase(case), []
+    for name in ("expected_output", "expectations", "assertions"):
+        given = row.pop(name, None) or []
+        for item in given if isinstance(given, list) else [given]:
+            worded = isinstance(item, dict) and (item.get("text") or item.get("description"))
+            prose.append(worded or item)
+    row["expectations"] = prose
+    return row

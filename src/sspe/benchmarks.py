@@ -1,0 +1,5 @@
+"""The paper's benchmarks as tasks. See docs/benchmarks.md."""
+
+from sspe.research.benchmarks import load_benchmark
+
+__all__ = ["load_benchmark"]

@@ -1,0 +1,1 @@
+"""The command, the Python calls and the report. They show and parse, and decide nothing."""

@@ -1,0 +1,128 @@
+"""A check's result, in the terminal and as Markdown for a pull request."""
+
+import re
+
+from sspe.core.data import percent
+from sspe.core.errors import redact, secrets
+from sspe.front.cli.show import shortened
+from sspe.front.cli.terminal import Terminal
+from sspe.front.wording import printable, spend_line
+from sspe.session.check.results import CheckResult, GroupCheck, Repair, TaskChange
+
+HEADER = ["Group", "Tasks", "Old", "New", "Fixed", "Broke", "Result"]
+TASKS_SHOWN = 25
+GROUPS_SHOWN = 50  # with the other limits, this fits a comment on GitHub
+DIFF_SHOWN = 12_000  # characters
+IN_SAMPLE = (
+    "The repair was measured on the tasks that it was shown failing, so read it before you use it."
+)
+NO_REPAIR = "Try more --projections or a stronger --model, or mend it by hand."
+
+
+def show_check(terminal: Terminal, result: CheckResult) -> None:
+    terminal.table(HEADER, ([name, *_cells(group)] for name, group in result.groups.items()))
+    for title, changes in (("Broke", result.broke), ("Fixed", result.fixed)):
+        if changes:
+            terminal.say()
+            rows = (
+                [c.id, c.group, *(shortened(t, 40) for t in (c.input, c.old_output, c.new_output))]
+                for c in changes[:TASKS_SHOWN]
+            )
+            terminal.table([title, "Group", "Input", "Old reply", "New reply"], rows)
+            if more := len(changes[TASKS_SHOWN:]):
+                terminal.say(f"And {more} more; --json lists them all.")
+    harmed = ", ".join(name for name, group in result.groups.items() if group.regressed)
+    headline = f"Regression in {harmed}." if result.regressed else "No regression."
+    terminal.say(f"\n{headline} {result.verdict}", "red" if result.regressed else "green")
+    if result.repair:
+        _show_repair(terminal, result.repair)
+    terminal.say(f"Spent: {spend_line(result)}.")
+
+
+def show_diff(terminal: Terminal, diff: str) -> None:
+    for line in diff.splitlines():
+        terminal.say(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
+
+
+def _show_repair(terminal: Terminal, repair: Repair) -> None:
+    if repair.skill is None:
+        terminal.say(f"No repair passed: {repair.reason}. {NO_REPAIR}")
+        return
+    terminal.say()
+    show_diff(terminal, repair.diff)
+    terminal.say()
+    header = [name.replace("New", "Repaired") for name in HEADER]
+    terminal.table(header, ([name, *_cells(group)] for name, group in repair.groups.items()))
+    terminal.say(f"\nA repair that passes and keeps the edit's gains is at {repair.path}", "green")
+    terminal.say(IN_SAMPLE)
+
+
+def as_markdown(result: CheckResult) -> str:
+    worst_first = sorted(result.groups.items(), key=lambda item: not item[1].regressed)
+    harmed = [_code(name) for name, group in worst_first if group.regressed]
+    named = ", ".join(harmed[:5]) + (f" and {len(harmed[5:])} more" if harmed[5:] else "")
+    rows = [HEADER, ["---", *["--:"] * 5, "---"]]
+    # A bar ends a table's cell even inside code.
+    rows += [[_code(n).replace("|", "\\|"), *_cells(g)] for n, g in worst_first[:GROUPS_SHOWN]]
+    parts = [
+        f"## Skill check: {f'regression in {named}' if harmed else 'no regression'}",
+        f"From {_code(result.old)} to {_code(result.new)}. {result.verdict}",
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+    ]
+    if more := len(worst_first[GROUPS_SHOWN:]):
+        parts.append(f"And {more} more groups.")
+    if result.broke:
+        parts += ["### Broke", _listed(result.broke)]
+    if result.fixed:
+        summary = f"<details><summary>Fixed ({len(result.fixed)})</summary>"
+        parts += [summary, _listed(result.fixed), "</details>"]
+    if repair := result.repair:
+        parts.append("### Repair")
+        if repair.skill is None:
+            parts.append(f"No repair passed: {_code(repair.reason)}. {NO_REPAIR}")
+        else:
+            diff = _plain(repair.diff)
+            diff = diff[:DIFF_SHOWN] + "\n[cut]" * (len(diff) > DIFF_SHOWN)
+            fence = _ticks(diff, 3)
+            parts.append(f"This change passes, and keeps the edit's gains. {IN_SAMPLE}")
+            parts.append(f"{fence}diff\n{diff}\n{fence}")
+    parts.append(f"Spent: {spend_line(result)}.")
+    return "\n\n".join(parts) + "\n"
+
+
+def _cells(group: GroupCheck) -> list[str]:
+    better = group.repairs > group.regressions
+    return [
+        str(group.tasks),
+        percent(group.before),
+        percent(group.after),
+        str(group.repairs),
+        str(group.regressions),
+        "REGRESSION" if group.regressed else "better" if better else "no loss",
+    ]
+
+
+def _listed(changes: list[TaskChange]) -> str:
+    items = [
+        f"- {_code(c.id)} in {_code(c.group)}: {_code(c.input)}\n"
+        f"  - old: {_code(c.old_output)}\n  - new: {_code(c.new_output)}"
+        + (f"\n  - why: {_code(c.feedback)}" if c.feedback else "")
+        for c in changes[:TASKS_SHOWN]
+    ]
+    more = len(changes[TASKS_SHOWN:])
+    return "\n".join(items + [f"- and {more} more"] * bool(more))
+
+
+def _plain(text: str) -> str:
+    return printable(redact(text, secrets()))
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    """Inside code, nothing is markup, a link or a mention."""
+    line = shortened(_plain(text), 120)
+    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    return f"{ticks}{pad}{line}{pad}{ticks}" if line else "(empty)"

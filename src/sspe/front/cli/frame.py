@@ -1,0 +1,142 @@
+"""What every command shares: options made from `Settings`, --json, --debug, and exit statuses."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from sspe.core.errors import SspeError
+from sspe.core.options import flag
+from sspe.session.settings import OPTIONS, read_config
+
+if TYPE_CHECKING:
+    from sspe.front.cli.terminal import Terminal
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+INTERRUPTED = 130
+
+
+def takes(*wanted: str) -> Callable[[Command], Command]:
+    """Give a command these sections of `Settings`, or single options, as its `options`."""
+
+    def mark(command: Command) -> Command:
+        names = [n for n, f in OPTIONS.items() if n in wanted or f.metadata["section"] in wanted]
+        command.option_names = names  # type: ignore[attr-defined]
+        return command
+
+    return mark
+
+
+def register(app: typer.Typer, *commands: Callable[..., Any]) -> None:
+    """A command takes `terminal`, and `options` if marked. It may return an exit status."""
+    for command in commands:
+        app.command(command.__name__.rstrip("_"))(_framed(command))
+
+
+def _framed(command: Callable[..., Any]) -> Callable[..., None]:
+    names: list[str] = getattr(command, "option_names", [])
+    own = inspect.signature(command).parameters
+
+    def framed(*, as_json: bool, debug: bool, **values: Any) -> None:
+        from sspe.front.cli.terminal import Terminal
+
+        terminal = Terminal(as_json=as_json)
+
+        def call() -> int | None:
+            config = {} if getattr(command, "ignores_config", False) else _config()
+            given = {name: values.pop(name) for name in names}
+            for name in getattr(command, "from_config", ()):
+                values[name] = values[name] or config.get(name)
+            if "options" in own:
+                chosen = {
+                    name: value for name, value in given.items() if value not in (None, [], ())
+                }
+                values["options"] = {n: v for n, v in config.items() if n in names} | chosen
+            # A user's agent may print. With --json, standard output is only ours.
+            with terminal, redirect_stdout(sys.stderr):
+                return command(terminal=terminal, **values)  # type: ignore[no-any-return]
+
+        raise typer.Exit(_status(call, terminal, debug=debug or "--debug" in sys.argv))
+
+    parameters = [
+        *(
+            p.replace(kind=p.KEYWORD_ONLY)
+            for n, p in own.items()
+            if n not in ("terminal", "options")
+        ),
+        *map(_parameter, names),
+        _keyword("as_json", bool, typer.Option("--json", help="Print only JSON."), default=False),
+        _keyword("debug", bool, typer.Option("--debug", help="Show tracebacks."), default=False),
+    ]
+    framed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    framed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    framed.__doc__ = command.__doc__
+    return framed
+
+
+def from_config(*names: str) -> Callable[[Command], Command]:
+    """Let sspe.toml supply the command's own `files` (there called tasks), `skill` or `run`."""
+
+    def mark(command: Command) -> Command:
+        command.from_config = names  # type: ignore[attr-defined]
+        return command
+
+    return mark
+
+
+def _config() -> dict[str, Any]:
+    from sspe.core.errors import InputError
+    from sspe.session.settings import make_settings
+
+    config = read_config()
+    own = {name: config.pop(name, None) for name in ("tasks", "skill", "run")}
+    files = [own["tasks"]] if isinstance(own["tasks"], str) else own["tasks"] or []
+    try:
+        make_settings(config)
+        if not isinstance(files, list) or not all(
+            isinstance(p or "", str) for p in (*files, own["skill"], own["run"])
+        ):
+            raise InputError("tasks, skill and run must be paths in quotes.")
+    except InputError as error:
+        raise InputError(f"In sspe.toml: {error}") from error
+    return config | {"files": files, "skill": own["skill"], "run": own["run"]}
+
+
+def _status(call: Callable[[], int | None], terminal: "Terminal", *, debug: bool) -> int:
+    try:
+        return call() or 0
+    except KeyboardInterrupt:
+        return terminal.fail("Interrupted. With --run, the same command resumes.", INTERRUPTED)
+    except BrokenPipeError:
+        return 0  # the reader has seen enough, as with `| head`
+    except Exception as error:
+        if debug:
+            import traceback
+
+            terminal.note(traceback.format_exc())
+        if isinstance(error, SspeError):
+            return terminal.fail(str(error), error.exit_status, error.so_far)
+        if isinstance(error, OSError):
+            return terminal.fail(
+                f"{error}. Check the path, its permissions and the disk's free space.", 2
+            )
+        # Not status 1, which says that `check` found a regression.
+        return terminal.fail(f"Unexpected {type(error).__name__}: {error}. --debug shows where.", 2)
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    """Every option defaults to None, so that a run can tell which ones were given."""
+    field = OPTIONS[name]
+    shown = "" if field.default in (None, "", False) else f" Default: {field.default}."
+    option = typer.Option(flag(name), help=field.metadata["help"] + shown, show_default=False)
+    return _keyword(name, field.type | None, option, default=None)  # type: ignore[operator]
+
+
+def _keyword(name: str, kind: Any, option: Any, default: Any) -> inspect.Parameter:
+    annotation = Annotated[kind, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default
+    )

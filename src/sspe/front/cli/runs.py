@@ -1,0 +1,122 @@
+"""The commands that run tasks: demo, evolve, eval and compact."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sspe.core.errors import InputError
+from sspe.front.cli.frame import from_config, takes
+from sspe.session.settings import read_config
+
+if TYPE_CHECKING:
+    from sspe.front.cli.terminal import Terminal
+
+Files = Annotated[
+    list[str] | None, typer.Argument(metavar="TASKS...", help="Task files.", show_default=False)
+]
+RunFolder = Annotated[str | None, typer.Option("--run", metavar="DIR", help="The run's folder.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the spending, and stop.")]
+DEMO_TASKS = Path(__file__).parents[1] / "demo" / "tasks.jsonl"
+
+
+def run_folder(run: str | None) -> Path:
+    if not run:
+        raise InputError("Name the run's folder with --run DIR, or set `run` in sspe.toml.")
+    return Path(run).expanduser()
+
+
+@takes("model", "base_url", "concurrency", "budget", "writer", "projections", "gate", "seed")
+def demo(
+    terminal: "Terminal",
+    options: dict[str, Any],
+    run: RunFolder = "sspe-demo",
+    dry_run: DryRun = False,
+) -> None:
+    """Evolve a skill on bundled, model-written tasks, with the embedded model."""
+    terminal.note(
+        "Three teams each file their work under labels that no model could guess. One skill must "
+        "learn them in turn, and keep the earlier ones. The tasks are model-written."
+    )
+    evolve(terminal, options, [str(DEMO_TASKS)], run, dry_run=dry_run)
+
+
+demo.ignores_config = True  # type: ignore[attr-defined]
+
+
+@takes("tasks", "execution", "budget", "writing", "evolution")
+@from_config("files", "run", "skill")
+def evolve(
+    terminal: "Terminal",
+    options: dict[str, Any],
+    files: Files = None,
+    run: RunFolder = None,
+    skill: Annotated[
+        str | None, typer.Option(help="A skill file or folder. Default: a neutral skill.")
+    ] = None,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Go on from --skill as you have edited it.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Evolve a skill. The same command again resumes, and takes tasks added since."""
+    from sspe.front import api
+    from sspe.front.cli.show import show_estimate, show_evolution
+
+    given = {
+        "run": run_folder(run),
+        "skill": skill and Path(skill),
+        "adopt": adopt,
+        "on_event": terminal,
+    }
+    if dry_run:
+        show_estimate(terminal, api.estimate(files or [], **given, **options))  # type: ignore[arg-type]
+    else:
+        show_evolution(terminal, api.evolve(files or [], **given, **options))  # type: ignore[arg-type]
+
+
+@takes("tasks", "execution", "budget", "bank_size")
+@from_config("files")
+def eval_(
+    terminal: "Terminal",
+    options: dict[str, Any],
+    files: Files = None,
+    skill: Annotated[
+        str | None, typer.Option(help="A skill file or folder. Default: the run's, or none.")
+    ] = None,
+    no_skill: Annotated[bool, typer.Option("--no-skill", help="Run with no skill at all.")] = False,
+    run: RunFolder = None,
+    split: Annotated[str | None, typer.Option(help="Only stream, bank or held_out tasks.")] = None,
+    limit: Annotated[int | None, typer.Option(help="Only the first N tasks.", metavar="N")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Score a frozen skill. With --run, its settings, roles and stored results are used."""
+    from sspe.front.cli.show import show_estimate, show_evaluation
+    from sspe.runtime.blocking import run_blocking
+    from sspe.session.estimate import estimate_evaluation
+    from sspe.session.evaluate import evaluate, select
+
+    folder = run_folder(run) if run else None
+    if not (skill or run):  # a run that was named brings its own
+        skill = read_config().get("skill")
+    with select(files or [], folder, options, terminal, split=split, limit=limit) as selection:
+        frozen = selection.skill("" if no_skill else Path(skill) if skill else None)
+        named = "no skill" if not frozen.text else skill or f"the current skill of {run}"
+        terminal.note(f"Using {named}.")
+        if dry_run:
+            show_estimate(terminal, estimate_evaluation(selection.engine, frozen, selection.tasks))
+        else:
+            show_evaluation(terminal, run_blocking(evaluate(selection, frozen)))
+
+
+@takes("execution", "budget", "writing", "gate")
+@from_config("run")
+def compact(terminal: "Terminal", options: dict[str, Any], run: RunFolder = None) -> None:
+    """Propose a shorter skill. It is committed only if no bank loses."""
+    from sspe.core.skill import Skill
+    from sspe.front import api
+
+    step = api.compact(run_folder(run), on_event=terminal, **options)
+    terminal.data(asdict(step))
+    terminal.say(f"The skill is about {Skill.of(step.skill).tokens} tokens long.")

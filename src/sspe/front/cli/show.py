@@ -1,0 +1,78 @@
+"""How results look in the terminal."""
+
+from typing import TypeVar
+
+from sspe.core.data import counted, percent
+from sspe.core.stats import Comparison
+from sspe.front.cli.terminal import Terminal
+from sspe.front.wording import dollars, spend_line
+from sspe.session.results import NO_GROUP, BeforeAndAfter, Estimate, Evaluation, Evolution
+
+FAILURES_SHOWN = 5
+T = TypeVar("T")
+
+
+def shortened(text: str, length: int = 70) -> str:
+    line = " ".join(text[: 4 * length].split())
+    return line if len(line) <= length else line[: length - 3] + "..."
+
+
+def _with_total(groups: dict[str, T], total: T) -> list[tuple[str, T]]:
+    named = [("(no group)" if name == NO_GROUP else name, g) for name, g in groups.items()]
+    return [*(named if len(named) > 1 else []), ("all", total)]
+
+
+def show_evolution(terminal: Terminal, result: Evolution) -> None:
+    terminal.data(result)
+    if scores := result.held_out or result.in_sample:
+        terminal.say()
+        show_scores(terminal, "Held out" if result.held_out else "In-sample", scores)
+    done = {"step": result.steps, "commit": result.commits, "projection": result.projections}
+    terminal.say(f"\n{', '.join(counted(number, noun) for noun, number in done.items())}.")
+    terminal.say(f"Spent: {spend_line(result)}.")
+    if result.advice:
+        terminal.note(result.advice, "yellow")
+    terminal.say(f"The skill is at {result.skill_path}")
+
+
+def show_scores(terminal: Terminal, title: str, scores: BeforeAndAfter) -> None:
+    def row(name: str, c: Comparison) -> list[object]:
+        change = f"{100 * (c.after - c.before):+.0f} ({100 * c.low:+.0f} to {100 * c.high:+.0f})"
+        chance = "could be chance" if c.could_be_chance and c.after != c.before else ""
+        return [name, c.tasks, percent(c.before), percent(c.after), change, chance]
+
+    header = [title, "Tasks", "Before", "After", "Points (95% interval)", ""]
+    terminal.table(header, [row(*group) for group in _with_total(scores.groups, scores)])
+
+
+def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
+    terminal.data(result)
+    groups = _with_total(result.groups, result)
+    rows = ([name, g.tasks, f"{g.accuracy:.1%}", f"{g.soft:.3f}"] for name, g in groups)
+    terminal.table(["Group", "Tasks", "Accuracy", "Secondary"], rows)
+    if failures := [task for task in result.results if not task.passed]:
+        terminal.say(f"\n{len(failures)} failed (--json lists every task):")
+        rows = (
+            [t.id, shortened(t.output, 50), shortened(t.feedback)]
+            for t in failures[:FAILURES_SHOWN]
+        )
+        terminal.table(["Task", "Reply", "Feedback"], rows)
+    terminal.say(f"\nSpent: {spend_line(result)}.")
+
+
+def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
+    terminal.data(estimate)
+    terminal.say(
+        f"Dry run: {counted(estimate.steps, 'step')}, "
+        f"about {counted(estimate.model_calls, 'model call')}."
+    )
+    terminal.table(
+        ["", "Likely", "With every repair and re-run"],
+        [
+            ["Executions", f"{estimate.rollouts:,}", f"{estimate.rollouts_high:,}"],
+            ["Tokens", f"{estimate.tokens:,}", f"{estimate.tokens_high:,}"],
+            ["Cost", dollars(estimate.cost), dollars(estimate.cost_high)],
+        ],
+    )
+    for note in estimate.notes:
+        terminal.say(note)

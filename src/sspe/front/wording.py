@@ -1,0 +1,24 @@
+"""Phrases that the terminal and the report share."""
+
+import re
+from typing import Any
+
+from sspe.core.data import counted
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Tasks and replies are data: their escapes are shown, not obeyed."""
+    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def dollars(cost: float | None) -> str:
+    return "cost unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.01 else 2}f}"
+
+
+def spend_line(spent: Any) -> str:
+    return (
+        f"{counted(spent.rollouts, 'execution')}, {counted(spent.model_calls, 'model call')}, "
+        f"{spent.tokens:,} tokens, {dollars(spent.cost)}"
+    )

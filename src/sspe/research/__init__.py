@@ -1,0 +1,1 @@
+"""The simulator, the benchmarks and the studies."""

@@ -1,0 +1,231 @@
+"""Run a bench: evolve each method's skill, and only then score them all on the held-out tasks."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sspe.adapters.tasks import read_tasks
+from sspe.core.catalog import Placement
+from sspe.core.data import Outcome, Task
+from sspe.core.entries import Entry
+from sspe.core.errors import InputError, SspeError
+from sspe.core.events import Listener, Notice, Phase
+from sspe.core.options import flag
+from sspe.core.skill import Skill, neutral_skill
+from sspe.research.study.design import NO_SKILL, Arm, Design
+from sspe.research.study.results import Lineage, Scores, Study
+from sspe.research.study.sharing import SharingJournal
+from sspe.session.engine import Engine
+from sspe.session.intake import Intake
+from sspe.session.loop import measure, take_step, writing_model
+from sspe.session.results import NO_GROUP, spending
+from sspe.session.settings import Settings
+from sspe.session.setup import given_skill, open_or_begin
+from sspe.store.folder import Run
+from sspe.store.journal import FILE_NAME, Batch, Journal
+
+SHARED = "shared"
+MAY_CHANGE = ("base_url", "timeout", "rollout_cost")  # any other change would favour some method
+
+
+class Bench:
+    """Building one checks all the input. It spends nothing, and writes nothing to the folder."""
+
+    def __init__(
+        self, design: Design, folder: Path, options: Mapping[str, Any], emit: Listener
+    ) -> None:
+        self.design, self.folder, self.emit = design, folder, emit
+        if (folder / FILE_NAME).exists():
+            raise InputError(f"{folder} holds a single run. Give the bench a --run of its own.")
+        self.settings = settings = design.settings(options)
+        self.arms = design.arms(settings)
+        self.given = given_skill(design.skill)
+        self.start = self.given.skill if self.given else neutral_skill()
+        self.engine = Engine(settings, emit)
+        published = design.benchmark_tasks(options.get("bank_size"), self.engine.notify)
+        self._place(read_tasks([*published, *design.files], settings, self.engine.notify))
+        for arm in self.arms:
+            writing_model(self.engine, arm.method)  # so that it is checked before any spending
+        self.engine.refuse_unknown_prices()
+        if design.transfer:
+            self.transfer_engine().refuse_unknown_prices()
+        if design.paper and (departures := design.departures(settings)):
+            emit(Notice(f"This departs from the paper's protocol: {', '.join(departures)}."))
+
+    def transfer_engine(self) -> Engine:
+        engine = Engine(replace(self.settings, executor=self.design.transfer), self.emit)
+        engine.prepare(placement.task for placement in self.placements)
+        return engine
+
+    async def run(self) -> Study:
+        with self.shared() as shared:
+            try:
+                return await self._run(shared)
+            except SspeError as error:
+                error.so_far = {"run": str(self.folder), **spending(shared.spend())}
+                raise
+
+    @contextmanager
+    def shared(self, *, dry: bool = False) -> Iterator[Journal]:
+        """The journal of all paid work. It also holds the lock, and what the bench began with."""
+        with Run(self.folder / SHARED, create=True, dry=dry) as run, run.locked():
+            if run.begun:
+                self._refuse_changes(run)
+            self._begin(run, self.settings, self.placements)
+            yield run.journal
+
+    @contextmanager
+    def opened(self, arm: Arm, *, dry: bool = False) -> Iterator[tuple[Run, int]]:
+        """An arm's run, with the number of its batches. A dry one has no held-out tasks."""
+        placements = [p for p in self.placements if not dry or p.role != "held_out"]
+        self.engine.settings = arm.settings  # one engine serves all, so a model loads once
+        folder = self.folder / "runs" / arm.name
+        with Run(folder, self.emit, create=True, dry=dry) as run, run.locked():
+            self._begin(run, arm.settings, placements)
+            intake = Intake(run, self.engine)
+            intake.plan()
+            yield run, intake.planned
+
+    def _place(self, tasks: list[Task]) -> None:
+        """Give out roles once, as `evolve` would, so that every method gets the same."""
+        if not tasks:
+            raise InputError("No tasks were given. Name a task file, a --benchmark or --paper.")
+        self.engine.prepare(tasks)
+        with Run(self.folder / "unwritten", dry=True) as trial:
+            open_or_begin(trial, self.settings, self.given)
+            Intake(trial, self.engine).add(tasks)
+            self._boundaries = trial.setup.model_dump(include={"discover", "grouped_by_file"})
+            placed = [p for p in trial.catalog.placements.values() if not p.retired]
+        self.placements = self.design.shrunk(placed)
+        self.held_out = [p.task for p in self.placements if p.role == "held_out"]
+        roles = Counter(placement.role for placement in self.placements)
+        if not (roles["stream"] and roles["held_out"]):
+            raise InputError(
+                f"A bench needs stream and held-out tasks, and has {roles['stream']} and "
+                f"{roles['held_out']}. Add tasks, or mark some with `split`."
+            )
+        if len(self.placements) < len(placed):
+            self.engine.notify(
+                f"Using {roles['stream']} stream, {roles['bank']} bank and "
+                f"{roles['held_out']} held-out tasks of those."
+            )
+
+    def _begin(self, run: Run, settings: Settings, placements: Sequence[Placement]) -> None:
+        open_or_begin(run, settings, self.given)
+        with run.journal.transaction():
+            run.record_setup(run.setup.model_copy(update=self._boundaries))
+            if not run.journal.count("task"):
+                for number, placement in enumerate(placements):
+                    run.journal.append("task", str(number), placement)
+
+    def _refuse_changes(self, run: Run) -> None:
+        old = run.setup.settings
+        changes = [
+            f"{flag(name)} was {old[name]!r} and is now {value!r}"
+            for name, value in self.settings.stored().items()
+            if name not in MAY_CHANGE and old.get(name, value) != value
+        ]
+        if run.entry(0).skill != self.start.digest:
+            changes.append("the starting skill is another")
+        tasks = (run.catalog.placements.values(), self.placements)
+        before, now = ([(p.task.version, p.task.group, p.role) for p in each] for each in tasks)
+        if before != now:
+            changes.append("the tasks or their numbers differ")
+        if changes:
+            raise InputError(
+                f"Since the bench in {self.folder} began, {'; '.join(changes)}. Its methods must "
+                "meet the same conditions: repeat the first command, or use a new --run."
+            )
+
+    async def _run(self, shared: Journal) -> Study:
+        if self.design.transfer and not shared.spend().rollouts:
+            probe = self.transfer_engine()  # a wrong name or key should not wait until the end
+            async with probe.running(shared), probe.budget.slot():
+                pass
+        async with self.engine.running(shared):
+            for arm in self.arms:
+                await self._evolve(arm, shared)
+            lineages = [await self._assess(arm, shared) for arm in self.arms]
+            frozen = {NO_SKILL: Skill.of(""), **{each.arm.name: each.skill for each in lineages}}
+            self.engine.attach(shared)
+            scores = await self._score(self.engine, frozen)
+        transferred = None
+        if self.design.transfer:
+            engine = self.transfer_engine()
+            async with engine.running(shared):
+                transferred = await self._score(engine, frozen)
+        return Study(
+            self.folder, self.held_out, lineages, scores,
+            self.design.transfer, transferred, shared.spend(),
+        )  # fmt: skip
+
+    @contextmanager
+    def _working_on(self, arm: Arm, shared: Journal, *, billed: bool) -> Iterator[tuple[Run, int]]:
+        with self.opened(arm) as (run, planned):
+            journal = SharingJournal(run.folder, shared, arm.settings.rollout_cost, billed=billed)
+            with closing(journal):
+                self.engine.attach(journal)
+                yield run, planned
+
+    async def _evolve(self, arm: Arm, shared: Journal) -> None:
+        with self._working_on(arm, shared, billed=True) as (run, planned):
+            if (done := run.journal.snapshot().steps) < planned:
+                self.emit(Notice(f"Evolving with {arm.name}, from batch {done + 1} of {planned}."))
+            while run.journal.snapshot().steps < planned:
+                await take_step(run, self.engine, arm.method, planned)
+
+    async def _assess(self, arm: Arm, shared: Journal) -> Lineage:
+        with self._working_on(arm, shared, billed=False) as (run, _):
+            await measure(run, self.engine)  # the run's own report shows this
+            steps = [entry for entry in run.journal.entries() if entry.kind == "step"]
+            self.emit(Phase(f"Measuring what {arm.name} forgot"))
+            return Lineage(
+                arm=arm,
+                skill=run.skill,
+                steps=steps,
+                stream=[
+                    (run.catalog.task(seen.task), run.journal.outcome(seen.mark.ref))
+                    for step in steps
+                    for seen in step.batch
+                ],
+                peaks=await self._peaks(run, steps),
+                spend=run.journal.spend(),
+            )
+
+    async def _peaks(self, run: Run, steps: list[Entry]) -> dict[str, float]:
+        """Each group's best held-out accuracy: at the start, or as the stream left it."""
+        peaks: dict[str, float] = {}
+        for group, tasks in by_group(self.held_out).items():
+            keys = [run.entry(0).skill, *(steps[i].skill for i in partings(run, group))]
+            for key in dict.fromkeys(keys):
+                outcomes = await self.engine.rollouts.evaluate(run.journal.skill(key), tasks)
+                peaks[group] = max(peaks.get(group, 0), _accuracy(outcomes))
+        return peaks
+
+    async def _score(self, engine: Engine, frozen: dict[str, Skill]) -> Scores:
+        scores = {}
+        for name, skill in frozen.items():
+            self.emit(Phase(f"Scoring {len(self.held_out)} held-out tasks with {name}"))
+            scores[name] = await engine.rollouts.evaluate(skill, self.held_out)
+        return scores
+
+
+def by_group(tasks: Sequence[Task]) -> dict[str, list[Task]]:
+    groups: dict[str, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(task.group or NO_GROUP, []).append(task)
+    return groups
+
+
+def partings(run: Run, group: str) -> list[int]:
+    """The batches after which the stream goes on without this group."""
+    batches = run.journal.read("batch", Batch)
+    present = [group in by_group(run.catalog.active(batch.tasks)) for _, batch in batches]
+    return [index for index in range(len(present) - 1) if present[index] > present[index + 1]]
+
+
+def _accuracy(outcomes: Sequence[Outcome]) -> float:
+    return sum(outcome.score.hard for outcome in outcomes) / len(outcomes)

@@ -1,1 +1,0 @@
-"""A run: its folder, its wiring, and the loops that drive it."""

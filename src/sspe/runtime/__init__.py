@@ -1,0 +1,1 @@
+"""Every execution and model call: reuse, concurrency, retries and budgets."""

@@ -1,0 +1,114 @@
+"""One gate for all paid work: calls in flight, budgets, and stopping without losing any."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from sspe.core.data import Record, Usage
+from sspe.core.errors import BudgetReached, InputError
+from sspe.core.events import Listener, Spent
+from sspe.core.options import RuntimeOptions
+from sspe.store.journal import Journal, Kind
+
+
+async def together(*work: Awaitable[Any]) -> list[Any]:
+    """Like gather, but an error waits for the others: what they paid for is then journalled."""
+    results = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results
+
+
+class Budget:
+    def __init__(self, settings: RuntimeOptions, journal: Journal, emit: Listener) -> None:
+        self.settings = settings
+        self.journal = journal
+        self.emit = emit
+        self.spend = journal.spend()
+        self.preflight: Callable[[], Awaitable[None]] | None = None  # before the first paid call
+        self.halted: Exception | None = None
+        self._started = self.spend.rollouts
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._checking = asyncio.Lock()
+
+    def resume(self) -> None:
+        """Forget an earlier stop, and count what other processes have spent since."""
+        self.halted = None
+        self.spend = self.journal.spend()
+        self._started = self.spend.rollouts
+
+    async def acquire(self, *, rollout: bool) -> None:
+        """Wait for a slot. The caller must run its work inside `holding()`."""
+        await self._slots.acquire()
+        try:
+            with self.halting():
+                self.admit(rollout=rollout)
+                async with self._checking:
+                    if self.preflight and not self.halted:
+                        await self.preflight()
+                        self.preflight = None
+                self.admit(rollout=False)
+        except BaseException:
+            self._slots.release()
+            raise
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        try:
+            with self.halting():
+                yield
+        finally:
+            self._slots.release()
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        await self.acquire(rollout=False)
+        with self.holding():
+            yield
+
+    @contextmanager
+    def halting(self) -> Iterator[None]:
+        """After one error, work in flight finishes and no more starts."""
+        try:
+            yield
+        except Exception as error:
+            self.halted = self.halted or error
+            raise
+
+    def admit(self, *, rollout: bool) -> None:
+        """Raise unless there is budget for one more piece of work."""
+        if self.halted:
+            raise self.halted
+        caps, spend = self.settings, self.spend
+        for flag, cap, used in (
+            ("--max-rollouts", caps.max_rollouts if rollout else None, self._started),
+            ("--max-tokens", caps.max_tokens, spend.tokens),
+            ("--max-cost", caps.max_cost, spend.known_cost),
+        ):
+            if cap is not None and used >= cap - 1e-12:
+                raise BudgetReached(
+                    f"Reached {flag} {cap} (spent {round(used, 4)}). Raise it to go on; "
+                    "with --run, no finished work is paid for again."
+                )
+        self._started += rollout
+
+    def pay(self, kind: Kind, key: str, record: Record, usage: Usage) -> None:
+        """Journal a finished piece of work, and count it."""
+        if usage.cost is None:
+            # The check's few tokens are not worth a whole execution's price.
+            assumed = 0.0 if kind == "check" else self.settings.rollout_cost
+            usage = usage.model_copy(update={"cost": assumed})
+        self.journal.append(kind, key, record, usage)
+        self.spend = spend = self.spend.plus(kind, usage)
+        self.emit(Spent(spend.rollouts, spend.model_calls, spend.tokens, spend.cost))
+        if usage.cost is None and self.settings.max_cost is not None:
+            self.halted = self.halted or unknown_cost(f"the last {kind}")
+
+
+def unknown_cost(of: str) -> InputError:
+    return InputError(
+        f"--max-cost cannot hold, because the cost of {of} is unknown. "
+        "Give --rollout-cost, or cap the run with --max-tokens or --max-rollouts."
+    )

@@ -1,0 +1,244 @@
+"""Every task execution goes through here: concurrency, reuse of results, and budgets."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from sspe.core.data import Episode, Execution, Outcome, Recorded, Score, Task, digest
+from sspe.core.errors import BudgetReached, Transient, Unavailable
+from sspe.core.protocols import Agent, Assignment, Scorer
+from sspe.core.skill import Skill
+from sspe.runtime.budget import Budget, together
+from sspe.store.journal import Scored
+
+CRASH_STREAK = 5  # this many neighbouring tasks that crash mean a broken agent
+LAST_CRASHES = 2  # this many at the end of a round may be the start of an outage
+PROBES = 2  # one could crash by chance
+AGENT_PAUSES = (0.2, 0.8)  # seconds before each new try of an agent that is unavailable
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    skill: Skill
+    task: Task
+    replicate: int = 0
+
+
+@dataclass
+class _Round:
+    """One call of `run`. Its crashes are held back until they prove to be the tasks' own."""
+
+    jobs: Sequence[Job]
+    keys: Sequence[tuple[str, str]]  # of each job's execution and score
+    control: Skill | None
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    crashes: dict[int, Execution] = field(default_factory=dict)
+    acquitted: bool = False
+    probing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def streak(self, index: int) -> int:
+        """How many neighbours crashed. Task order keeps this the same at any concurrency."""
+        low = high = index
+        while low - 1 in self.crashes:
+            low -= 1
+        while high + 1 in self.crashes:
+            high += 1
+        return high - low + 1
+
+
+class Rollouts:
+    def __init__(
+        self,
+        budget: Budget,
+        agent_for: Callable[[Task], Agent],
+        scorer_for: Callable[[Task], Scorer],
+        can_score: Callable[[Task], bool],
+    ) -> None:
+        self.budget = budget
+        self.journal = budget.journal
+        self.agent_for = agent_for
+        self.scorer_for = scorer_for
+        self.can_score = can_score  # a line of a log may lack the means to score a new run
+        self._works = False  # the agent has finished a task since this process began
+        self._witness: Job | None = None  # a job that it has finished, now or earlier
+        self._last_crashes = 0  # in a row, at the end of the latest rounds
+        self._feeding = asyncio.Lock()
+        self._in_flight: dict[str, asyncio.Future[Execution]] = {}
+
+    async def evaluate(self, skill: Skill, tasks: Sequence[Task]) -> list[Outcome]:
+        return await self.run([Job(skill, task) for task in tasks])
+
+    async def episodes(self, skill: Skill, tasks: Sequence[Task]) -> list[Episode]:
+        """Run a batch. A task that was recorded elsewhere is not run again."""
+        fresh = iter(await self.evaluate(skill, [task for task in tasks if not task.recorded]))
+        return [
+            Episode(task, await self._adopt(task, task.recorded), task.recorded.skill)
+            if task.recorded
+            else Episode(task, next(fresh), skill.digest)
+            for task in tasks
+        ]
+
+    async def run(self, jobs: Sequence[Job], control: Skill | None = None) -> list[Outcome]:
+        """Outcomes in the order of `jobs`.
+
+        If the agent crashes on task after task but works with the `control` skill, the fault is
+        the jobs' skill and not an outage.
+        """
+        this = _Round(jobs, [self._keys(job) for job in jobs], control)
+        first: dict[str, int] = {}
+        twins = [first.setdefault(ref, index) for index, (_, ref) in enumerate(this.keys)]
+        for ref, index in first.items():
+            if scored := self.journal.get("score", ref, Scored):
+                execution = self.journal.need("execution", scored.execution, Execution)
+                self._witness = self._witness if execution.crashed else jobs[index]
+                this.outcomes[index] = Outcome(execution, scored.score, ref)
+        if fresh := [index for index in first.values() if index not in this.outcomes]:
+            try:
+                await self._feed(this, fresh)
+                await self._check_last_crashes(this, fresh)
+            except BudgetReached:
+                if self._works:  # they must count towards the cap
+                    await self._score_crashes(this)
+                raise
+            await self._score_crashes(this)
+        return [this.outcomes[index] for index in twins]
+
+    def _keys(self, job: Job) -> tuple[str, str]:
+        task = job.task
+        ran = digest(
+            job.skill.digest, task.identity, self.agent_for(task).fingerprint, job.replicate
+        )
+        return ran, digest(ran, task.version, self.scorer_for(task).fingerprint)
+
+    async def _feed(self, this: _Round, indices: list[int]) -> None:
+        running: set[asyncio.Task[None]] = set()
+
+        def forget(task: asyncio.Task[None]) -> None:
+            if task.cancelled() or task.exception() is None:
+                running.discard(task)
+
+        try:
+            try:
+                # One caller's jobs start back to back, which keeps a model's prefix cache warm.
+                async with self._feeding:
+                    for index in indices:
+                        key = this.keys[index][0]
+                        known = self.journal.get("execution", key, Execution)
+                        shared = self._in_flight.get(key)
+                        await self.budget.acquire(rollout=known is None and shared is None)
+                        task = asyncio.create_task(self._finish(this, index, known, shared))
+                        running.add(task)
+                        task.add_done_callback(forget)
+                        await asyncio.sleep(0)  # lets it claim its key, and its request go out
+            except Exception:
+                await together(*running)
+                raise
+            await together(*running)
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _finish(
+        self,
+        this: _Round,
+        index: int,
+        execution: Execution | None,
+        shared: asyncio.Future[Execution] | None,
+    ) -> None:
+        job, key = this.jobs[index], this.keys[index][0]
+        with self.budget.holding():
+            if execution is None:
+                execution = await (asyncio.shield(shared) if shared else self._execute(job, key))
+                if execution.crashed:
+                    this.crashes[index] = execution
+                    if not this.acquitted and this.streak(index) >= CRASH_STREAK:
+                        control = Job(this.control, job.task) if this.control else None
+                        await self._probe(this, control)
+                    return
+            await self._score(this, index, execution)
+
+    async def _execute(self, job: Job, key: str) -> Execution:
+        future = self._in_flight[key] = asyncio.ensure_future(self._attempt(job, key))
+        try:
+            return await future
+        finally:
+            self._in_flight.pop(key, None)
+
+    async def _attempt(self, job: Job, key: str) -> Execution:
+        task, pauses = job.task, list(AGENT_PAUSES)
+        assignment = Assignment(
+            skill=job.skill, input=task.input, files=task.files, metadata=task.shared_metadata
+        )
+        while True:
+            try:
+                execution = await self.agent_for(task).run(assignment)
+            except Transient as error:
+                if not pauses:
+                    raise Unavailable(str(error)) from error
+                await asyncio.sleep(max(pauses.pop(0), error.retry_after or 0))
+                self.budget.admit(rollout=True)
+            else:
+                if not execution.crashed:
+                    self.budget.pay("execution", key, execution, execution.usage)
+                    self._works, self._witness = True, job
+                return execution
+
+    async def _check_last_crashes(self, this: _Round, fresh: list[int]) -> None:
+        """No later task shows that the agent still worked after these."""
+        last = len(list(takewhile(this.crashes.__contains__, reversed(fresh))))
+        self._last_crashes = last + (self._last_crashes if last == len(fresh) else 0)
+        if self._last_crashes >= (LAST_CRASHES if self._works else 1):
+            self._last_crashes = 0
+            async with self.budget.slot():
+                await self._probe(this, self._witness)
+
+    async def _probe(self, this: _Round, job: Job | None) -> None:
+        """Run a job that should work. If it does not, or there is none, the agent is broken."""
+        async with this.probing:
+            for _ in range(PROBES):
+                if this.acquitted or job is None:
+                    break
+                self.budget.admit(rollout=True)
+                probe = Job(
+                    job.skill, job.task, -1 - self.budget.spend.rollouts
+                )  # never stored yet
+                this.acquitted = not (await self._attempt(probe, self._keys(probe)[0])).crashed
+        if not this.acquitted:
+            raise Unavailable(
+                "The agent crashes on task after task, so these crashes were not scored. Mend it "
+                "and run the same command again. The last crash: "
+                f"{this.crashes[max(this.crashes)].failure}"
+            )
+
+    async def _score_crashes(self, this: _Round) -> None:
+        for index, crash in sorted(this.crashes.items()):
+            key = this.keys[index][0]
+            if not this.acquitted and this.streak(index) >= CRASH_STREAK:
+                continue  # the budget ended before the probe
+            if self.journal.get("execution", key, Execution) is None:  # rounds may share a crash
+                self.budget.pay("execution", key, crash, crash.usage)
+            await self._score(this, index, crash)
+
+    async def _score(self, this: _Round, index: int, execution: Execution) -> None:
+        task, (key, ref) = this.jobs[index].task, this.keys[index]
+        if execution.failure:
+            score = Score(hard=False, feedback=execution.failure)
+        else:
+            score = await self.scorer_for(task).score(task, execution)
+        if self.journal.append("score", ref, Scored(execution=key, score=score)):
+            shown = self.journal.redacted  # outcomes go into prompts
+            this.outcomes[index] = Outcome(shown(execution), shown(score), ref)
+        else:
+            this.outcomes[index] = self.journal.outcome(ref)
+
+    async def _adopt(self, task: Task, recorded: Recorded) -> Outcome:
+        key = digest("recorded", task.version)
+        if self.journal.get("score", key, Scored) is None:
+            score = recorded.score
+            if score is None:
+                async with self.budget.slot():
+                    score = await self.scorer_for(task).score(task, recorded.execution)
+            self.journal.append("execution", key, recorded.execution)
+            self.journal.append("score", key, Scored(execution=key, score=score))
+        return self.journal.outcome(key)

@@ -1,0 +1,1 @@
+"""The one place that opens a run and wires it up."""

@@ -1,0 +1,220 @@
+"""Wire the settings into models, agents and scorers, behind one budget."""
+
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from sspe.adapters.agents import make_agent
+from sspe.adapters.agents.prompt import PromptAgent
+from sspe.adapters.models import EMBEDDED, is_embedded, make_model
+from sspe.adapters.scorers import AllOf, make_scorer, scorer_specs
+from sspe.core.data import Task, Usage
+from sspe.core.errors import BadField, InputError, require
+from sspe.core.events import Listener, Notice, Phase
+from sspe.core.protocols import Agent, Scorer
+from sspe.runtime.budget import Budget, together, unknown_cost
+from sspe.runtime.calls import Calls
+from sspe.runtime.retries import RetryingModel
+from sspe.runtime.rollouts import Rollouts
+from sspe.session.settings import Settings
+from sspe.store.journal import Journal
+
+if TYPE_CHECKING:
+    from sspe.runtime.cluster.driver import Cluster, RemoteAgent
+
+SHORTEST_REPLY_CAP, OPEN_REPLY_CAP = 16, 256  # tokens, for the embedded model
+
+
+class Engine:
+    """Building one spends nothing. `limits` and `rollouts` exist inside `running()`."""
+
+    budget: Budget
+    rollouts: Rollouts
+
+    def __init__(self, settings: Settings, emit: Listener) -> None:
+        if settings.agent is not None and settings.executor is not None:
+            raise InputError("Give --agent or --executor, not both: an agent brings its own model.")
+        self.settings = settings
+        self.emit = emit
+        self.models: dict[object, RetryingModel] = {}
+        self._unchecked: dict[RetryingModel, bool] = {}  # the models that this process calls
+        self._agents: dict[str | None, Agent] = {}
+        self._scorers: dict[tuple[int | str, ...], Scorer] = {}
+        self._reply_cap = SHORTEST_REPLY_CAP
+        self._cluster: Cluster | None = None
+        self._remote: dict[str | None, RemoteAgent] = {}
+        if settings.cluster:
+            require("distributed", "cluster")
+            from sspe.runtime.cluster import driver
+
+            self._cluster = driver.Cluster(settings.cluster, settings.concurrency, emit)
+
+    def notify(self, text: str) -> None:
+        self.emit(Notice(text))
+
+    def model(self, spec: Any, *, here: bool = True) -> RetryingModel:
+        """A model that only a cluster's workers call is not `here`, and needs no key here."""
+        key = spec if isinstance(spec, str) else id(spec)
+        if key not in self.models:
+            model = make_model(spec, self.settings)
+            if hasattr(model, "emit"):
+                model.emit = self.emit
+            self.models[key] = RetryingModel(model, self.notify)
+        if here:
+            self._unchecked.setdefault(self.models[key], True)
+        return self.models[key]
+
+    def evolution_model(self) -> RetryingModel:
+        if self.settings.model is None and self.settings.agent is not None:
+            raise InputError(
+                "With --agent, also give --model: the model that writes revisions and judges. "
+                "--model local is the embedded one."
+            )
+        return self.model(self._default_model())
+
+    def executor(self) -> RetryingModel:
+        return self.model(self.settings.executor or self._default_model(), here=not self._cluster)
+
+    def calls(self, scope: object) -> Calls:
+        return Calls(self.evolution_model(), self.budget, scope)
+
+    def agent_for(self, task: Task) -> Agent:
+        if task.agent not in self._agents:
+            spec = task.agent or self.settings.agent
+            agent = self.make_agent(spec, self._reply_cap)
+            if hasattr(agent, "emit"):
+                agent.emit = self.emit
+            if self._cluster:
+                self._remote[task.agent] = self._cluster.adopt(
+                    agent.fingerprint, replace(self.settings, agent=spec), self._reply_cap
+                )
+            self._agents[task.agent] = agent
+        return self._agents[task.agent]
+
+    def make_agent(self, spec: Any, reply_cap: int | None) -> Agent:
+        settings = self.settings
+        if spec is not None:
+            return make_agent(spec, settings, self.executor)
+        inline = is_embedded(settings.executor or settings.model)
+        cap = settings.max_reply_tokens or (reply_cap if inline else None)
+        return PromptAgent(self.executor(), settings, inline=inline, max_tokens=cap)
+
+    def scorer_for(self, task: Task) -> Scorer:
+        specs = scorer_specs(task, self.settings)
+        key = tuple(spec if isinstance(spec, str) else id(spec) for spec in specs)
+        if key not in self._scorers:
+            scorers = [make_scorer(spec, self.settings, self._judge) for spec in specs]
+            self._scorers[key] = scorers[0] if len(scorers) == 1 else AllOf(scorers)
+        return self._scorers[key]
+
+    def can_score(self, task: Task) -> bool:
+        return not self._scoring_fault(task)
+
+    def prepare(self, tasks: Iterable[Task]) -> None:
+        """Build all that these tasks need, and refuse one that cannot be run or scored."""
+        for task in tasks:
+            fault = self._scoring_fault(task)
+            if fault and not (task.recorded and task.recorded.score):
+                raise BadField(task.where, "expected", f"{fault}.")
+            if not fault:
+                self._fit_reply_cap(task)
+            try:
+                agent = self.agent_for(task)
+            except InputError as error:
+                if task.agent is None:
+                    raise
+                raise BadField(task.where, "agent", error) from error
+            if isinstance(agent, PromptAgent) and not fault:
+                agent.check(task)
+
+    @asynccontextmanager
+    async def running(self, journal: Journal) -> AsyncIterator[None]:
+        self.attach(journal)
+        try:
+            yield
+        finally:
+            await self.close()
+
+    def refuse_unknown_prices(self) -> None:
+        if self.settings.max_cost is not None and self.settings.rollout_cost is None:
+            for model in self.models.values():
+                if model.price(1, 1) is None and not getattr(model.model, "reports_cost", False):
+                    raise unknown_cost(model.name)
+
+    def attach(self, journal: Journal) -> None:
+        self.refuse_unknown_prices()
+        self.budget = Budget(self.settings, journal, self.emit)
+        self.budget.preflight = self.check_models
+        self.rollouts = Rollouts(self.budget, self._runner_for, self.scorer_for, self.can_score)
+
+    async def close(self) -> None:
+        parts = (*self._agents.values(), *self.models.values(), self._cluster)
+        closers = [getattr(part, "close", None) for part in parts]
+        await together(*(close() for close in closers if close))
+
+    async def check_models(self) -> None:
+        """Runs before the first paid call, so a run with nothing left to do contacts nobody."""
+
+        def pay(usage: Usage) -> None:
+            self.budget.pay("check", uuid.uuid4().hex, usage, usage)
+
+        async def check(model: RetryingModel) -> None:
+            self.emit(Phase(f"Checking {model.name}"))
+            pay(await model.check())
+            self._unchecked[model] = False
+
+        await together(*(check(model) for model, due in self._unchecked.items() if due))
+        if self._cluster:
+            await self._cluster.check(self._remote.values(), pay)
+
+    def _runner_for(self, task: Task) -> Agent:
+        agent = self.agent_for(task)
+        return self._remote.get(task.agent, agent)
+
+    def _default_model(self) -> Any:
+        settings = self.settings
+        if (
+            settings.model is None
+            and settings.base_url
+            and not (settings.executor or settings.judge)
+        ):
+            raise InputError("--base-url needs --model: the name of the model on that server.")
+        return EMBEDDED if settings.model in (None, "local") else settings.model
+
+    def _fit_reply_cap(self, task: Task) -> None:
+        """A reply far longer than every expected answer cannot match exactly.
+
+        The embedded model writes a few tokens a second, so it is stopped there. One cap serves
+        all tasks, in powers of two, and so tells the model nothing of any answer.
+        """
+        cap = self._reply_cap
+        if task.agent:
+            return
+        if scorer_specs(task, self.settings) != ("exact",):
+            cap = max(cap, OPEN_REPLY_CAP)
+        else:
+            while cap < max(len(answer.encode()) for answer in task.answers) * 2 / 3:
+                cap *= 2
+        if cap != self._reply_cap:
+            self._reply_cap = cap
+            if self.settings.agent is None:
+                self._agents.pop(None, None)
+
+    def _scoring_fault(self, task: Task) -> str:
+        try:
+            self.scorer_for(task).check(task)
+        except ValueError as error:
+            return str(error)
+        except InputError as error:
+            if not task.scorer:
+                raise
+            raise BadField(task.where, "scorer", error) from error
+        return ""
+
+    def _judge(self) -> Scorer:
+        from sspe.adapters.scorers.judge import Judge
+
+        model = self.model(self.settings.judge) if self.settings.judge else self.evolution_model()
+        return Judge(model.name, lambda scope: Calls(model, self.budget, scope, in_slot=True))

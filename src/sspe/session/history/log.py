@@ -1,0 +1,106 @@
+"""log, diff, blame and rollback. The records here are also the commands' JSON."""
+
+from difflib import SequenceMatcher
+
+from sspe.core.data import Record
+from sspe.core.entries import Entry, Findings
+from sspe.core.errors import InputError
+from sspe.core.skill import MAIN, Skill, unified_diff
+from sspe.session.history.versions import find_entry
+from sspe.session.narration import changes, describe
+from sspe.store.folder import Run
+
+Origins = dict[str, list[tuple[str, int]]]  # path -> each line, with the entry that added it
+
+
+class Logged(Record):
+    """`fixed` and `broke` are what a committed change did, by capability."""
+
+    number: int
+    kind: str
+    committed: bool
+    projections: int
+    fixed: dict[str, list[str]]
+    broke: dict[str, list[str]]
+    text: str
+
+
+class Blamed(Record):
+    path: str
+    line: int
+    text: str
+    entry: int
+    fixed: dict[str, list[str]]  # by that entry as a whole
+
+
+def logged(run: Run, entry: Entry) -> Logged:
+    catalog, admitted = run.catalog, entry.admitted
+    fixed, broke = changes(admitted, catalog) if admitted and entry.changed else ({}, {})
+    return Logged(
+        number=entry.number,
+        kind=entry.kind,
+        committed=entry.changed,
+        projections=entry.projections,
+        fixed=fixed,
+        broke=broke,
+        text=describe(entry, catalog),
+    )
+
+
+def diff(old: Skill, new: Skill) -> str:
+    names = sorted(old.binaries.keys() | new.binaries.keys())
+    binary = [
+        f"Binary file {name} differs"
+        for name in names
+        if old.binaries.get(name) != new.binaries.get(name)
+    ]
+    return "\n".join(filter(None, [unified_diff(old, new), *binary]))
+
+
+def blame(run: Run) -> list[Blamed]:
+    """A line that only moved, or that a rollback restored, keeps the entry that wrote it."""
+    origins: dict[str, Origins] = {}  # by digest
+    authors: dict[int, Entry] = {}
+    current = run.journal.snapshot().skill
+    for entry in run.journal.entries():
+        if entry.skill not in origins:
+            before = origins.get(entry.parent, {})
+            origins[entry.skill] = {
+                path: _traced(before.get(path, []), text.splitlines(), entry.number)
+                for path, text in run.journal.skill(entry.skill).files.items()
+            }
+            authors[entry.number] = entry
+    fixed = {number: logged(run, entry).fixed for number, entry in authors.items()}
+    return [
+        Blamed(path=path, line=line, text=text, entry=number, fixed=fixed[number])
+        for path in sorted(origins[current], key=lambda path: (path != MAIN, path))
+        for line, (text, number) in enumerate(origins[current][path], 1)
+    ]
+
+
+def _traced(before: list[tuple[str, int]], lines: list[str], number: int) -> list[tuple[str, int]]:
+    matcher = SequenceMatcher(None, [text for text, _ in before], lines, autojunk=False)
+    stayed = {
+        new + offset: old + offset
+        for old, new, size in matcher.get_matching_blocks()
+        for offset in range(size)
+    }
+    matched = set(stayed.values())
+    moved = {text: author for place, (text, author) in enumerate(before) if place not in matched}
+    return [
+        before[stayed[place]] if place in stayed else (text, moved.get(text, number))
+        for place, text in enumerate(lines)
+    ]
+
+
+def rollback(run: Run, number: int | None) -> Entry:
+    """Make an earlier skill the current one, as a new entry. No number: undo the last change."""
+    with run.locked():
+        if number is None:
+            changed = [entry.number for entry in run.journal.entries() if entry.changed]
+            if not changed:
+                raise InputError(f"The skill of {run.folder} has never changed: nothing to undo.")
+            number = changed[-1] - 1
+        target = find_entry(run, number)
+        findings = Findings(reason=f"back to the skill of entry {number}")
+        return run.seal("rollback", run.journal.skill(target.skill), findings)

@@ -1,0 +1,103 @@
+"""What the calls return. These fields are also the commands' JSON."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+from sspe.core.catalog import Catalog
+from sspe.core.data import Outcome, Record, Task
+from sspe.core.entries import Measurement
+from sspe.core.stats import Comparison, compare
+from sspe.store.journal import Spend
+
+NO_GROUP = "all"
+
+
+class Spending(Record):
+    rollouts: int  # task executions
+    model_calls: int  # by the writer and the judge
+    tokens: int
+    cost: float | None  # US dollars; None when any part is unknown
+
+
+def spending(spend: Spend) -> dict[str, object]:
+    return {name: getattr(spend, name) for name in Spending.model_fields}
+
+
+class BeforeAndAfter(Comparison):
+    groups: dict[str, Comparison]
+
+
+class Evolution(Spending):
+    run: str
+    skill_path: str
+    skill: str
+    steps: int
+    commits: int
+    projections: int
+    held_out: BeforeAndAfter | None = None
+    in_sample: BeforeAndAfter | None = None  # under --no-split
+    advice: str = ""  # why nothing was committed, and what to try
+
+
+class TaskResult(Record):
+    id: str
+    group: str | None
+    passed: bool
+    soft: float
+    output: str
+    feedback: str
+
+    @classmethod
+    def of(cls, task: Task, outcome: Outcome, **more: object) -> Self:
+        return cls(
+            id=task.label,
+            group=task.group,
+            passed=outcome.score.hard,
+            soft=outcome.score.soft,
+            output=outcome.execution.output,
+            feedback=outcome.score.feedback,
+            **more,
+        )
+
+
+class GroupScore(Record):
+    tasks: int
+    accuracy: float
+    soft: float
+
+
+class Evaluation(Spending, GroupScore):
+    groups: dict[str, GroupScore]
+    results: list[TaskResult]
+
+
+class Estimate(Record):
+    """From a run that commits every first proposal, to one that uses every projection."""
+
+    steps: int
+    rollouts: int
+    rollouts_high: int
+    model_calls: int
+    tokens: int
+    tokens_high: int
+    cost: float | None
+    cost_high: float | None
+    notes: list[str]
+
+
+def group_score(results: Sequence[TaskResult]) -> GroupScore:
+    count = len(results)
+    passed, soft = sum(r.passed for r in results), sum(r.soft for r in results)
+    return GroupScore(tasks=count, accuracy=passed / count, soft=soft / count)
+
+
+def before_and_after(measurement: Measurement, catalog: Catalog) -> BeforeAndAfter:
+    groups = defaultdict(list)
+    for pair in measurement.pairs:
+        groups[catalog.task(pair.task).group or NO_GROUP].append(pair)
+    overall, *each = (
+        compare([pair.parent.hard for pair in pairs], [pair.candidate.hard for pair in pairs])
+        for pairs in (measurement.pairs, *groups.values())
+    )
+    return BeforeAndAfter(**dict(overall), groups=dict(zip(groups, each, strict=True)))

@@ -1,0 +1,94 @@
+"""All options together, from the command line, sspe.toml, a Python call or a stored run."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, cast
+
+from sspe.core.errors import InputError
+from sspe.core.options import (
+    OBJECT_MARK,
+    AdapterOptions,
+    MethodOptions,
+    RuntimeOptions,
+    SessionOptions,
+    TaskOptions,
+    flag,
+)
+
+CONFIG_FILE = Path("sspe.toml")
+
+
+@dataclass(frozen=True)
+class Settings(SessionOptions, MethodOptions, RuntimeOptions, AdapterOptions, TaskOptions):
+    """From Python, `model`, `executor`, `judge`, `agent`, `scorer` and `method` take objects."""
+
+    def stored(self) -> dict[str, Any]:
+        """The options that a run remembers, as JSON."""
+        names = [f.name for f in fields(self) if f.metadata["memory"] != "once"]
+        return {name: _describe(getattr(self, name)) for name in names}
+
+
+SECTIONS = ("tasks", "execution", "budget", "writing", "evolution", "internal")
+OPTIONS = {
+    f.name: f for f in sorted(fields(Settings), key=lambda f: SECTIONS.index(f.metadata["section"]))
+}
+OBJECT_OPTIONS = ("model", "executor", "judge", "agent", "scorer", "method")
+
+
+def make_settings(given: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> Settings:
+    """What was given now, over what the run remembers, over the defaults."""
+    given = {name: value for name, value in given.items() if value is not None}
+    remembered = {name: value for name, value in (stored or {}).items() if name in OPTIONS}
+    if "model" in given and _describe(given["model"]) != remembered.get("model"):
+        remembered.pop("base_url", None)  # the old address must not get the new model's requests
+    if "agent" in given or "executor" in given:
+        remembered = remembered | {"agent": None, "executor": None}
+    return Settings(**{name: _checked(name, v) for name, v in {**remembered, **given}.items()})
+
+
+def read_config(path: Path = CONFIG_FILE) -> dict[str, Any]:
+    """Options from sspe.toml, if there is one."""
+    if not path.exists():
+        return {}
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}.") from error
+    return {name.replace("-", "_"): value for name, value in table.items()}
+
+
+def _checked(name: str, value: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    if name not in OPTIONS:
+        close = get_close_matches(name, OPTIONS, 1)
+        raise InputError(
+            f"Unknown option {name!r}." + (f" Did you mean {close[0]}?" if close else "")
+        )
+    about = OPTIONS[name]
+    if value is None or (value == about.default and type(value) is type(about.default)):
+        return value
+    if about.type == list[str] | None:
+        value = list(value) if isinstance(value, list | tuple) else [value]
+    if name in OBJECT_OPTIONS:
+        return value
+    try:
+        value = TypeAdapter(cast(Any, about.type)).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{flag(name)}: {error.errors()[0]['msg']}, not {value!r}.") from error
+    least = about.metadata["least"]
+    if least is not None and not value >= least:
+        raise InputError(f"{flag(name)} must be at least {least}, not {value}.")
+    return value
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_describe(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    name = getattr(value, "name", None) or getattr(value, "__qualname__", type(value).__qualname__)
+    return f"{OBJECT_MARK}{name}"

@@ -1,0 +1,1 @@
+"""The journal, the run folder and migrations."""

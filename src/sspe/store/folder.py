@@ -1,0 +1,272 @@
+"""A run's folder: its journal, its lock, and the current skill beside them."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from sspe.core.catalog import Catalog, Placement
+from sspe.core.data import Task, TaskFile
+from sspe.core.entries import Entry, Findings, Snapshot
+from sspe.core.errors import InputError
+from sspe.core.events import Listener, Notice, ignore
+from sspe.core.skill import Skill
+from sspe.store.hand_edits import as_edited, changed_files, differing
+from sspe.store.journal import FILE_NAME, Journal, Setup
+from sspe.store.skill_files import write_file, write_skill
+
+UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
+REPORTED_FILES = "reported-files"
+
+
+class RunBusy(InputError):
+    """Another process holds the run's lock."""
+
+
+def stored_setup(folder: Path) -> Setup | None:
+    if not (folder / FILE_NAME).exists():
+        return None
+    with Run(folder) as run:
+        return run.journal.last("setup", Setup)
+
+
+class Run:
+    """Anyone may read a run. Only the holder of `locked()` may seal entries."""
+
+    def __init__(
+        self, folder: Path, emit: Listener = ignore, *, create: bool = False, dry: bool = False
+    ) -> None:
+        """`dry` works on a copy in memory, and leaves the folder as it is."""
+        self.folder = folder
+        self.emit = emit
+        self.dry = dry
+        self._catalog = Catalog()
+        self._catalog_position = 0
+        if dry and not (folder / FILE_NAME).exists():
+            self.journal = Journal()
+            return
+        if create and not dry:
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot make the run folder {folder}: {error.strerror}."
+                ) from error
+        self.journal = stored = Journal(folder, create=create)
+        if dry:
+            self.journal = stored.copy()
+            stored.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.journal.close()
+
+    @contextmanager
+    def locked(self, wait: float = 0) -> Iterator[None]:
+        """Also takes in any hand edit of the run's own skill file."""
+        if self.dry:
+            yield
+            return
+        lock = FileLock(self.folder / "run.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=wait)
+        except Timeout:
+            raise RunBusy(
+                f"Another process is working on {self.folder}. Wait for it, or use another --run."
+            ) from None
+        try:
+            if self.begun:
+                self._take_in_edits()
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def begun(self) -> bool:
+        return self.journal.last("setup", Setup) is not None
+
+    @property
+    def setup(self) -> Setup:
+        self.journal.snapshot()  # says so if the run has not begun
+        setup = self.journal.last("setup", Setup)
+        assert setup
+        return setup
+
+    @property
+    def skill(self) -> Skill:
+        return self.journal.skill(self.journal.snapshot().skill)
+
+    @property
+    def catalog(self) -> Catalog:
+        """The tasks as of now. Only those added since the last look are read."""
+        if not self._catalog.placements:
+            setup = self.setup
+            self._catalog = Catalog(
+                discover=bool(setup.discover), in_sample=setup.settings["no_split"]
+            )
+        for position, placement in self.journal.read("task", Placement, self._catalog_position):
+            if placement.task.recorded and placement.task.files:
+                placement = placement.model_copy(update={"task": self.located(placement.task)})
+            self._catalog.add(placement)
+            self._catalog_position = position
+        return self._catalog
+
+    def remembered(self, path: str | os.PathLike[str]) -> str:
+        """A path from the run's folder, which stays right when a project is moved or copied."""
+        target, folder = Path(path).expanduser().resolve(), self.folder.resolve()
+        return os.path.relpath(target, folder) if target.anchor == folder.anchor else str(target)
+
+    def recalled(self, remembered: str) -> Path:
+        return (self.folder / remembered).resolve()
+
+    def keep(self, file: TaskFile) -> TaskFile:
+        """Audits need a reported file long after the application has deleted its own."""
+        copy = self.folder.resolve() / REPORTED_FILES / file.digest
+        if not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            Path(shutil.copyfile(file.path, copy.with_name(uuid.uuid4().hex))).replace(copy)
+        return file.model_copy(update={"path": str(copy)})
+
+    def located(self, task: Task) -> Task:
+        """With its kept files where they are now: the run's folder may have moved."""
+        kept = self.folder.resolve() / REPORTED_FILES
+        files = (
+            file.model_copy(update={"path": str(kept / file.digest)})
+            if Path(file.path).parts[-2:] == (REPORTED_FILES, file.digest)
+            else file
+            for file in task.files
+        )
+        return task.model_copy(update={"files": tuple(files)})
+
+    def mention_edits(self) -> None:
+        """For a command that only reads, and so takes in no hand edit."""
+        known = self._versions_on_disk()
+        if names := differing(as_edited(self.folder, *known), known[0]):
+            self.emit(
+                Notice(
+                    f"Your edit of {names} in {self.folder} has not joined the run yet, and is "
+                    "left out here. To use it, name the file."
+                )
+            )
+
+    def entry(self, number: int) -> Entry:
+        return self.journal.need("entry", str(number), Entry)
+
+    def begin(self, setup: Setup, skill: Skill, policy: Sequence[str]) -> None:
+        for name in [*skill.files, *skill.binaries]:
+            if (self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / name} exists, and a run would write over it. "
+                    "Give --run a folder of its own."
+                )
+        source = setup.skill_source and self.recalled(setup.skill_source).name
+        reason = f"from {source}" if source else "the starting skill"
+        entry = Entry(
+            number=0,
+            kind="start",
+            parent=skill.digest,
+            skill=skill.digest,
+            findings=Findings(reason=reason),
+        )
+        with self.journal.transaction():
+            self.record_setup(setup)
+            self.journal.append("skill", skill.digest, skill)
+            self.journal.seal(
+                entry, Snapshot(entry=0, kind="start", skill=skill.digest, policy=tuple(policy))
+            )
+        self._write(skill)
+
+    def record_setup(self, setup: Setup) -> None:
+        if setup != self.journal.last("setup", Setup):
+            self.journal.append("setup", str(self.journal.count("setup")), setup)
+
+    def seal(
+        self,
+        kind: str,
+        skill: Skill,
+        findings: Findings,
+        state: dict[str, Any] | None = None,
+        **rest: Any,
+    ) -> Entry:
+        """Append an entry, and make `skill` the current one."""
+        old = self.journal.snapshot()
+        parent = self.journal.skill(old.skill)
+        key = old.skill if skill == parent else skill.digest
+        entry = Entry.model_validate(
+            {
+                "number": old.entry + 1,
+                "kind": kind,
+                "parent": old.skill,
+                "skill": key,
+                "findings": findings,
+                **rest,
+            }
+        )
+        policy = old.policy
+        if kind == "edit":  # what the user adds is theirs, and what they remove no longer is
+            dropped = set(parent.lines_not_in(skill))
+            policy = tuple(
+                dict.fromkeys(
+                    [*(x for x in policy if x not in dropped), *skill.lines_not_in(parent)]
+                )
+            )
+        snapshot = Snapshot(
+            entry=entry.number,
+            kind=kind,
+            skill=key,
+            steps=old.steps + (kind == "step"),
+            commits=old.commits + (kind == "step" and entry.changed),
+            projections=old.projections + entry.projections,
+            policy=policy,
+            state=old.state if state is None else state,
+        )
+        if entry.changed and not self.dry:
+            (self.folder / UNWRITTEN).touch()
+        with self.journal.transaction():
+            self.journal.append("skill", key, skill)
+            self.journal.seal(entry, snapshot)
+        if entry.changed:
+            self._set_aside_edits(entry.number, parent, skill)
+            self._write(self.journal.skill(key), parent)
+        return entry
+
+    def _versions_on_disk(self) -> list[Skill]:
+        """The current skill, and its parent if a crash came between a seal and its write."""
+        last = self.entry(self.journal.snapshot().entry)
+        unwritten = (self.folder / UNWRITTEN).exists()
+        return [self.journal.skill(key) for key in (last.skill, last.parent)[: 1 + unwritten]]
+
+    def _take_in_edits(self) -> None:
+        known = self._versions_on_disk()
+        edited = as_edited(self.folder, *known)
+        if names := differing(edited, known[0]):
+            entry = self.seal("edit", edited, Findings(reason=f"a hand edit of {names}"))
+            self.emit(
+                Notice(f"Your edit of {names} in {self.folder} joined as entry {entry.number}.")
+            )
+        else:
+            self._write(*known)
+
+    def _set_aside_edits(self, number: int, parent: Skill, skill: Skill) -> None:
+        for name, text in changed_files(self.folder, parent, skill).items():
+            copy = self.folder / f"edited-during-{number}" / name
+            write_file(copy, text.encode())
+            self.emit(
+                Notice(f"{name} was edited while a step ran. Your version is kept at {copy}.")
+            )
+
+    def _write(self, skill: Skill, parent: Skill | None = None) -> None:
+        if self.dry:
+            return
+        write_skill(skill, self.folder)
+        earlier = {*parent.files, *parent.binaries} if parent else set()
+        for name in earlier - {*skill.files, *skill.binaries}:
+            (self.folder / name).unlink(missing_ok=True)
+        (self.folder / UNWRITTEN).unlink(missing_ok=True)
