@@ -1,9 +1,11 @@
 """How sure a paired comparison is."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
+from statistics import NormalDist
 
-from sspe.core.data import Record
+from sspe.core.data import Record, counted
 
 Z_95 = 1.959964
 
@@ -42,6 +44,59 @@ def compare(before: Sequence[bool], after: Sequence[bool]) -> Comparison:
         p_value=p_value,
         could_be_chance=p_value > 0.05 or low <= 0 <= high,
     )
+
+
+def excluded_loss(changes: Sequence[float]) -> float:
+    """The mean loss on such tasks is below this, at 95%. Each change lies from -1 to 1."""
+    return max(0.0, -lower_bound(changes))
+
+
+def strength(changes: Sequence[float]) -> str:
+    """What these changes show, in the words that checks and commits share."""
+    if not changes:
+        return "no task was compared, so no loss is excluded"
+    tasks, bound = counted(len(changes), "task"), lower_bound(changes)
+    verb = "s" * (len(changes) == 1)
+    if bound >= 0.01:
+        gain = counted(math.floor(100 * bound), "point")
+        return f"{tasks} show{verb} a gain of at least {gain}, at 95% confidence"
+    return f"{tasks} exclude{verb} a loss of {points(max(-bound, 0.01))} or more, at 95% confidence"
+
+
+def points(loss: float) -> str:
+    """Rounded up, so that no claim is stronger than its bound."""
+    return counted(math.ceil(round(100 * loss, 6)), "point")
+
+
+def lower_bound(changes: Sequence[float], error: float = 0.05) -> float:
+    """Gaffke's bound on the mean change: the Bayesian bootstrap, with one worst task added.
+
+    Where tasks only break or stay, it is Clopper and Pearson's bound.
+    """
+    counts = Counter(round(change, 3) for change in (*changes, -1.0))
+    low, high = -1.0, sum(value * times for value, times in counts.items()) / counts.total()
+    wanted = NormalDist().inv_cdf(error)
+    while high - low > 1e-5:
+        middle = (low + high) / 2
+        low, high = (middle, high) if _z_score(counts, middle) < wanted else (low, middle)
+    return low
+
+
+def _z_score(counts: Counter[float], level: float) -> float:
+    """How rarely a mean with random weights falls below `level`, by the saddlepoint method."""
+    gaps = [(level - value, times) for value, times in counts.items()]
+    tilt, low, high = 0.0, 0.0, 1 / (level + 1)
+    for _ in range(60):  # Newton's method, kept inside a bracket
+        ratios = [(gap / (1 - tilt * gap), times) for gap, times in gaps]
+        slope = sum(ratio * times for ratio, times in ratios)
+        curve = sum(ratio * ratio * times for ratio, times in ratios)
+        if slope * slope < 1e-12 * curve:
+            break
+        low, high = (tilt, high) if slope < 0 else (low, tilt)
+        step = tilt - slope / curve
+        tilt = step if low < step < high else (low + high) / 2
+    root = math.sqrt(max(0.0, 2 * sum(times * math.log1p(-tilt * gap) for gap, times in gaps)))
+    return -root - math.log(tilt * math.sqrt(curve) / root) / root if root > 1e-3 else 0.0
 
 
 def _sign_test(up: int, down: int) -> float:
