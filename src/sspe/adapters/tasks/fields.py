@@ -83,7 +83,9 @@ def make_task(values: Any, settings: TaskOptions, path: Path | None, line: int) 
         raise InputError(f"{where}: a task must be an object with an 'input' field.")
     row = Row(values, where)
     given, recorded = _split_log(_input(row, settings), row)
-    scorer = row.take(("scorer",), _texts) or ()
+    trigger = row.take(("should_trigger",), _trigger)
+    scorer = row.take(("scorer",), _texts) or (() if trigger is None else ("trigger",))
+    expected = _expected(row, settings, as_json="json" in (scorer or settings.scorer or ()))
     group = settings.group_field
 
     def files(value: Any) -> tuple[TaskFile, ...]:
@@ -92,7 +94,8 @@ def make_task(values: Any, settings: TaskOptions, path: Path | None, line: int) 
     return Task(
         input=given,
         recorded=recorded,
-        expected=_expected(row, settings, as_json="json" in (scorer or settings.scorer or ())),
+        expected=expected if trigger is None else trigger,
+        should_trigger=trigger,
         expectations=row.take(("expectations",), _texts) or (),
         id=row.take(("id",), _name) or "",
         group=row.take(row.named(group, "--group-field") if group else ("group",), _name),
@@ -215,6 +218,12 @@ def _texts(value: Any) -> tuple[str, ...]:
     if not all(isinstance(item, str | Path) for item in listed):
         raise TypeError("it must be text, or a list of texts")
     return tuple(filter(None, (str(item).strip() for item in listed)))
+
+
+def _trigger(value: Any) -> bool | str:
+    name = _name(value)
+    words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+    return words.get(name.lower(), name)
 
 
 def _split(value: Any) -> Role:
