@@ -13,10 +13,11 @@ import pytest
 from standins import KEY, READ, WRITTEN, Anthropic, Chat, Google, OpenAI, dead_address
 
 import sspe
-from sspe.adapters.models import chat, make_model, patient
+from sspe.adapters.models import chat, make_model
 from sspe.core.data import Image, Message, ToolCall
 from sspe.core.errors import InputError, Transient, Unavailable
 from sspe.core.protocols import Reply, Request, Tool
+from sspe.runtime import retries
 from sspe.runtime.retries import RetryingModel
 from sspe.session.settings import make_settings
 
@@ -37,7 +38,7 @@ def loopback_only(monkeypatch):
         return resolve(host, *rest, **named)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
-    monkeypatch.setattr(patient, "FIRST_PAUSE", 0.0001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE", 0.0001)
     yield
     assert not strays
 
@@ -192,12 +193,12 @@ def test_only_our_own_policy_retries(wire):
     wire.answers = [(503, {})]
     with pytest.raises(Unavailable):
         ask(wire.options)
-    assert len(wire.seen) == patient.ATTEMPTS
+    assert len(wire.seen) == retries.ATTEMPTS
 
 
 @pytest.mark.parametrize("kind", ["closed", "silent", "dropping"])
 def test_a_dead_address_ends_the_first_check(provider, monkeypatch, kind):
-    assert chat.CONNECT_SECONDS + patient.CHECK_SECONDS < 10
+    assert chat.CONNECT_SECONDS + retries.CHECK_SECONDS < 10
     monkeypatch.setattr(chat, "CONNECT_SECONDS", 0.2)
     with dead_address(kind) as url, pytest.raises(Unavailable) as caught:
         sspe.evaluate(TASKS, **provider.point_at(url, monkeypatch))
@@ -342,7 +343,7 @@ def test_a_command_reads_the_prompt_and_prints_the_reply():
     ],
 )
 def test_a_failing_command_model_is_never_a_score(options, cause, monkeypatch):
-    monkeypatch.setattr(patient, "ATTEMPTS", 2)
+    monkeypatch.setattr(retries, "ATTEMPTS", 2)
     with pytest.raises(Unavailable, match=cause):
         sspe.evaluate(TASKS, **options)
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import random
-import re
 import time
 from collections.abc import Callable
 
 from sspe.core.data import Usage
 from sspe.core.errors import SspeError, Transient, Unavailable
 from sspe.core.protocols import Model, Reply, Request
+from sspe.runtime.reasoning import without_reasoning
 
 ATTEMPTS = 10
 FIRST_PAUSE = 0.1  # seconds; it doubles, so ten attempts span up to a minute
@@ -16,9 +16,6 @@ CHECK_SECONDS = 3.0  # a wrong address must fail fast
 PATIENCE_SECONDS = 1800.0  # for a provider that lets request after request time out
 LONGEST_RETRY_AFTER = 900
 LONG_PAUSE = 5  # seconds; the user is told of a longer one
-REASONING = re.compile(
-    r"\A\s*<(think|thinking|reasoning)>.*?(</\1>|\Z)|\A((?!<think>).)*?\n</think>", re.DOTALL
-)
 
 
 class RetryingModel:
@@ -92,9 +89,7 @@ class RetryingModel:
 
 def _cleaned(reply: Reply) -> Reply:
     """The reply without its reasoning, and without half surrogate pairs, which are not text."""
-    text, finish = reply.text.encode(errors="replace").decode(), reply.finish
-    if ("<" in text) and (match := REASONING.match(text)):
-        text = text[match.end() :]
-        if match[1] and not match[2]:
-            finish = "length"  # the reasoning never ended, whatever the server says
-    return reply.model_copy(update={"text": text.strip(), "finish": finish})
+    text = without_reasoning(reply.text.encode(errors="replace").decode())
+    if text is None:  # cut off, whatever the server says
+        return reply.model_copy(update={"text": "", "finish": "length"})
+    return reply.model_copy(update={"text": text.strip()})

@@ -6,6 +6,7 @@ from typing import Any
 from sspe.core.errors import InputError, require
 from sspe.core.options import AdapterOptions, refuse_lost_object
 from sspe.core.protocols import Model
+from sspe.runtime import plugins
 
 EMBEDDED = "local:HuggingFaceTB/SmolLM3-3B"
 PROVIDERS = ("openai", "anthropic", "google")
@@ -21,16 +22,16 @@ def is_bare(spec: Any) -> bool:
     if not isinstance(spec, str):
         return False
     kind, colon, _ = spec.partition(":")
-    return not (colon and kind in (*PROVIDERS, "local", "cmd"))
+    return not (colon and kind in (*PROVIDERS, "local", "cmd", "py"))
 
 
 def make_model(spec: Any, settings: AdapterOptions) -> Model:
     """Build a model. Nothing is contacted, downloaded or started yet."""
     refuse_lost_object(spec, "model")
+    if isinstance(spec, str) and spec.startswith("py:"):
+        return _given(plugins.load_object(spec), settings)
     if not isinstance(spec, str):
-        if not (hasattr(spec, "complete") and hasattr(spec, "name")):
-            raise InputError("A model is a name, or an object with `name` and `async complete`.")
-        return spec  # type: ignore[no-any-return]
+        return _given(spec, settings)
     kind, _, name = spec.partition(":")
     if spec == "local":
         return make_model(EMBEDDED, settings)
@@ -59,6 +60,19 @@ def make_model(spec: Any, settings: AdapterOptions) -> Model:
     from sspe.adapters.models.hosted import HostedModel
 
     return HostedModel(kind, name, base_url, settings)
+
+
+def _given(model: Any, settings: AdapterOptions) -> Model:
+    if hasattr(model, "complete") and hasattr(model, "name"):
+        return model  # type: ignore[no-any-return]
+    if not callable(model):
+        raise InputError(
+            "A model is a name, a function from text to text, or an object with `name` and "
+            "`async complete`."
+        )
+    from sspe.adapters.models.function import FunctionModel
+
+    return FunctionModel(model, settings.timeout)
 
 
 def _served(name: str, settings: AdapterOptions) -> Model:
