@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sspe.core.errors import InputError
 
 OBJECT_MARK = "object:"
+REPAIRS = {"careful": 3, "paper": 1}  # by default
 # How a run treats an option on resume. fixed: a change is refused. kept: remembered, and a change
 # is named. once: applies to this command only.
 Memory = Literal["fixed", "kept", "once"]
@@ -109,8 +110,8 @@ class MethodOptions:
     projections: int | None = option(
         None, "writing", "kept", "Repairs to try on a failed candidate. Default: by the gate.", 0
     )
-    owner_lines: Literal["needed", "locked", "free"] = option(
-        "needed", "writing", "kept", "needed: your own lines change only if a gain depends on it."
+    owner_lines: Literal["needed", "locked", "free"] | None = option(
+        None, "writing", "kept", "When your own lines may change. Default: if needed for a gain."
     )
     max_task_tokens: str | None = option(
         None, "writing", "kept", "Mean tokens a task may take: a number, or a multiple like 1.5x."
@@ -131,7 +132,7 @@ class MethodOptions:
 
     @property
     def repairs(self) -> int:
-        return 1 if self.projections is None else self.projections
+        return REPAIRS[self.gate] if self.projections is None else self.projections
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ class Step:
     policy: tuple[str, ...] = ()  # the user's own lines
     may_compact: bool = False
     edit: Skill | None = None  # the hand edit under repair, if that is what this step is for
+    start: Skill | None = None  # the run's first skill
+    rejections: tuple[tuple[str, str], ...] = ()  # changes that a person refused, and why
+    withheld: frozenset[str] = frozenset()  # tasks that no decision or prompt may use
+    exhaustive: bool = False  # no more batches are expected, so all that is open is worth a try
 
     def rng(self, purpose: str) -> random.Random:
         return seeded(self.settings.seed, self.index, purpose)
@@ -48,7 +52,10 @@ class Update:
     state: dict[str, Any] = field(default_factory=dict)
     findings: Findings = field(default_factory=Findings)
     compacted: bool = False  # the step only made room, and its batch comes again
+    revisit: bool = False  # the step worked on earlier tasks, and took no batch
 
 
 class Method(Protocol):
+    """Optional: `async revisit(step) -> Update | None`, called whenever no batch waits."""
+
     async def step(self, step: Step) -> Update: ...
