@@ -66,6 +66,13 @@ class Rollouts:
         self._feeding = asyncio.Lock()
         self._in_flight: dict[str, asyncio.Future[Execution]] = {}
 
+    def agent_key(self, task: Task) -> str:
+        """Results and knowledge of the task's agent hold for as long as this stays the same."""
+        return self.agent_for(task).fingerprint
+
+    def reaches(self, task: Task, parent: Skill, candidate: Skill) -> bool:
+        return True
+
     async def evaluate(self, skill: Skill, tasks: Sequence[Task]) -> list[Outcome]:
         return await self.run([Job(skill, task) for task in tasks])
 

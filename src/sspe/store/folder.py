@@ -31,7 +31,7 @@ class RunBusy(InputError):
 def stored_setup(folder: Path) -> Setup | None:
     if not (folder / FILE_NAME).exists():
         return None
-    with Run(folder) as run:
+    with Run(folder, reader=True) as run:
         return run.journal.last("setup", Setup)
 
 
@@ -39,9 +39,18 @@ class Run:
     """Anyone may read a run. Only the holder of `locked()` may seal entries."""
 
     def __init__(
-        self, folder: Path, emit: Listener = ignore, *, create: bool = False, dry: bool = False
+        self,
+        folder: Path,
+        emit: Listener = ignore,
+        *,
+        create: bool = False,
+        dry: bool = False,
+        reader: bool = False,
     ) -> None:
-        """`dry` works on a copy in memory, and leaves the folder as it is."""
+        """`dry` works on a copy in memory, and leaves the folder as it is.
+
+        So does a `reader`, if the folder has an older format or may not be written.
+        """
         self.folder = folder
         self.emit = emit
         self.dry = dry

@@ -16,14 +16,13 @@ from typing import Any
 
 import distributed
 
-from sspe.adapters.models import is_embedded
 from sspe.core.data import Execution, Usage
 from sspe.core.errors import InputError, SspeError, Transient, Unavailable
 from sspe.core.events import Listener, Phase
+from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Assignment
 from sspe.runtime.cluster import worker
-from sspe.runtime.cluster.recipe import Recipe, pack
-from sspe.session.settings import Settings
+from sspe.runtime.cluster.recipe import Build, Recipe, pack
 
 CONNECT_SECONDS = 4
 SILENT_SECONDS = 60  # that a cluster may go without a worker, or without an answer
@@ -52,14 +51,9 @@ class Cluster:
         self._client: Any = None
         self._outage: asyncio.Task[str] | None = None
 
-    def adopt(self, fingerprint: str, settings: Settings, reply_cap: int | None) -> RemoteAgent:
-        embedded = settings.agent is None and is_embedded(settings.executor or settings.model)
-        if embedded and self.local:
-            raise InputError(
-                "The embedded model already uses every core, and each local worker would load "
-                "its own copy. Leave out --cluster."
-            )
-        recipe = pack(settings, reply_cap)
+    def adopt(self, fingerprint: str, settings: AdapterOptions, build: Build) -> RemoteAgent:
+        """Each worker will call `build(settings)`, so both must be able to be pickled."""
+        recipe = pack(settings, build)
         self._recipes.append(recipe.name)
         return RemoteAgent(self, recipe, fingerprint)
 

@@ -6,6 +6,7 @@ import shlex
 import sys
 import sysconfig
 import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,24 +14,27 @@ from typing import Any
 import cloudpickle
 
 from sspe.core.errors import InputError
+from sspe.core.options import AdapterOptions
+from sspe.core.protocols import Agent
 from sspe.runtime.processes import MAX_SCRIPT_BYTES
-from sspe.session.settings import Settings
 
 INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 THIS_PROCESS = uuid.uuid4().hex
+# From settings to an agent and the models that it calls, each with `start`, `check` and `close`.
+Build = Callable[[Any], tuple[Agent, Sequence[Any]]]
 
 
 @dataclass(frozen=True)
 class Recipe:
     settings: bytes  # pickled apart, as reading them may import the files below
-    reply_cap: int | None
+    build: Build
     files: dict[str, bytes]  # by absolute path on the driver
     root: str  # the folder from which the modules are imported
     modules: list[str]
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
     origin: str = field(default_factory=lambda: THIS_PROCESS)
 
-    def unpack(self, scratch: Path) -> Settings:
+    def unpack(self, scratch: Path) -> AdapterOptions:
         """On a worker. One that has the same files uses them in place, beside their data."""
         in_place = all(_holds(Path(path), content) for path, content in self.files.items())
 
@@ -46,13 +50,13 @@ class Recipe:
             sys.path.insert(0, here(self.root))
             for module in self.modules:
                 sys.modules.pop(module, None)  # a worker outlives runs, and may hold an older one
-        settings: Settings = pickle.loads(self.settings)
+        settings: AdapterOptions = pickle.loads(self.settings)
         kind, words = _split(settings.agent)
         words = [here(word) if word in self.files else word for word in words]
         return replace(settings, agent=_join(kind, words)) if words else settings
 
 
-def pack(settings: Settings, reply_cap: int | None) -> Recipe:
+def pack(settings: AdapterOptions, build: Build) -> Recipe:
     """Call it once the agent is loaded, so that the modules which it imports are known."""
     agent: Any = settings.agent
     kind, words = _split(agent)
@@ -77,8 +81,6 @@ def pack(settings: Settings, reply_cap: int | None) -> Recipe:
         model=settings.model if keeps_model else None,
         judge=settings.judge if isinstance(settings.judge, str) else None,
         scorer=None,
-        method="static",
-        cluster=None,
     )
     try:
         pickled = cloudpickle.dumps(travelling)
@@ -88,7 +90,7 @@ def pack(settings: Settings, reply_cap: int | None) -> Recipe:
             "Put it in a file, and name it as py:FILE:FUNCTION."
         ) from error
     files = {path: Path(path).read_bytes() for path in (*named, *modules.values())}
-    return Recipe(pickled, reply_cap, files, str(root), list(modules))
+    return Recipe(pickled, build, files, str(root), list(modules))
 
 
 def _split(agent: Any) -> tuple[str, list[str]]:

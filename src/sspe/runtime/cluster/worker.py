@@ -14,10 +14,8 @@ import distributed
 
 from sspe.core.data import Usage
 from sspe.core.errors import InputError, SspeError, Transient, Unavailable, redact, secrets
-from sspe.core.events import ignore
 from sspe.core.protocols import Assignment
 from sspe.runtime.cluster.recipe import Recipe
-from sspe.session.engine import Engine
 
 LOST = "The worker that ran this task died."
 # Dask serves HTTP even without a dashboard, by default on every interface.
@@ -35,9 +33,7 @@ class Site:
         self.scratch = Path(tempfile.mkdtemp(prefix="sspe-"))
         self.running: set[asyncio.Future[Any]] = set()
         self.starting = asyncio.Lock()
-        settings = recipe.unpack(self.scratch)
-        self.engine = Engine(settings, ignore)
-        self.agent = self.engine.make_agent(settings.agent, recipe.reply_cap)
+        self.agent, self.models = recipe.build(recipe.unpack(self.scratch))
 
 
 _sites: dict[str, Site] = {}
@@ -45,7 +41,7 @@ _sites: dict[str, Site] = {}
 
 async def check(recipe: Recipe) -> list[Usage]:
     with _own_errors():
-        return [await model.check() for model in (await _site(recipe)).engine.models.values()]
+        return [await model.check() for model in (await _site(recipe)).models]
 
 
 async def execute(recipe: Recipe, ticket: str, assignment: Assignment, files: list[bytes]) -> str:
@@ -77,9 +73,9 @@ async def release(names: list[str]) -> None:
         for work in site.running:
             work.cancel()
         await asyncio.gather(*site.running, return_exceptions=True)
-        if close := getattr(site.agent, "close", None):
-            await close()
-        await site.engine.close()
+        for part in (site.agent, *site.models):
+            if close := getattr(part, "close", None):
+                await close()
         shutil.rmtree(site.scratch, ignore_errors=True)
 
 
@@ -88,7 +84,7 @@ async def _site(recipe: Recipe) -> Site:
         _sites[recipe.name] = Site(recipe)
     site = _sites[recipe.name]
     async with site.starting:
-        for model in site.engine.models.values():
+        for model in site.models:
             await model.start()
     return site
 
