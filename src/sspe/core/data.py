@@ -200,6 +200,8 @@ class Task(Record):
     time: float | None = None  # when it came up, in seconds since 1970
     source: str = ""  # the file that it came from
     line: int = 0
+    known_as: str = ""  # its identity, where the journal no longer holds the text that gave it
+    erased: bool = False  # by `sspe forget`
 
     @property
     def text(self) -> str:
@@ -229,6 +231,8 @@ class Task(Record):
     @cached_property
     def identity(self) -> str:
         """Everything that the agent receives. A corrected answer leaves it as it was."""
+        if self.known_as:
+            return self.known_as
         files = [(file.name, file.digest) for file in self.files]
         return digest(self.text, self.images, files, self.shared_metadata, self.agent)
 
@@ -254,6 +258,11 @@ class Outcome:
     execution: Execution
     score: Score
     ref: str  # its key in the journal
+
+    @property
+    def value(self) -> float:
+        """The score as one number, where a pass is worth 1."""
+        return 1.0 if self.score.hard else min(self.score.soft, 0.999)
 
 
 @dataclass(frozen=True, slots=True)

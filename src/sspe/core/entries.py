@@ -8,11 +8,12 @@ from pydantic import Field
 from sspe.core.costs import CostChange
 from sspe.core.data import Outcome, Record
 
-# current: a bank of the batch's capability. historical: any other bank. guard: stream failures
-# that an earlier step fixed. unseen, seen: open stream failures, outside or in the writer's batch.
+# current: where a gain is sought. seen: likewise, but the writer was shown these tasks. guard: the
+# batch's own capability, where harm is sought. historical: any other. unseen: only in format 1.
 AuditRole = Literal["current", "historical", "guard", "unseen", "seen"]
 Basis = Literal["bank", "unseen", "seen"]
 RiskLevel = Literal["high", "uncertain", "medium", "low"]
+NOTICEABLE = 0.01  # the least change of a score that counts as one
 
 
 class Cause(StrEnum):
@@ -63,14 +64,18 @@ class Audit(Record):
     version: str
     role: AuditRole
     pairs: tuple[Pair, ...]
+    graded: bool = False  # a change of score counts, and not only one of pass or fail
 
     @property
     def fixed(self) -> list[Pair]:
-        return [pair for pair in self.pairs if pair.candidate.hard > pair.parent.hard]
+        return [pair for pair in self.pairs if self._change(pair) >= NOTICEABLE]
 
     @property
     def broke(self) -> list[Pair]:
-        return [pair for pair in self.pairs if pair.candidate.hard < pair.parent.hard]
+        return [pair for pair in self.pairs if self._change(pair) <= -NOTICEABLE]
+
+    def _change(self, pair: Pair) -> float:
+        return pair.change if self.graded else pair.candidate.hard - pair.parent.hard
 
     @property
     def net(self) -> int:
@@ -157,7 +162,9 @@ class Entry(Record):
 
     number: int
     # revisit: a step with no batch, on open failures or on a capability that has slipped
-    kind: Literal["start", "step", "revisit", "compact", "edit", "rollback"]
+    kind: Literal[
+        "start", "step", "revisit", "compact", "edit", "rollback", "approval", "rejection"
+    ]
     parent: str  # digests
     skill: str
     findings: Findings

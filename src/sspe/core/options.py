@@ -118,11 +118,17 @@ class MethodOptions:
     )
     max_task_cost: str | None = option(None, "writing", "kept", "Likewise, in US dollars.")
     max_task_seconds: str | None = option(None, "writing", "kept", "Likewise, in seconds.")
-    max_skill_tokens: int = option(5000, "writing", "kept", "The size cap on a skill's body.", 1)
+    max_skill_tokens: int = option(
+        5000,
+        "writing",
+        "kept",
+        "The size cap on each part. Unless given, it fits a longer skill.",
+        1,
+    )
     guidance: str = option("", "writing", "kept", "Your own wishes, for the writer.")
     edit_scripts: bool = option(False, "writing", "kept", "Let the writer change scripts/.")
     gate: Literal["careful", "paper"] = option(
-        "careful", "evolution", "kept", "careful audits every bank and re-runs disagreements."
+        "careful", "evolution", "kept", "careful tests gains and losses against chance."
     )
     bank_size: int = option(16, "evolution", "fixed", "The most tasks in a bank.", 1)
     epochs: int = option(1, "evolution", "kept", "Passes over the stream.", 1)
