@@ -1,69 +1,80 @@
-"""How often `check` is wrong on a noisy scripted agent: python measure/check_noise.py
+"""How often `check` is wrong about a scripted agent: python measure/check_noise.py
 
-Three groups of 16 tasks. The agent solves a task if the skill lists it, and each execution's
-result is then flipped with probability 0.1. A harmless edit rewords the skill. A harmful one
-drops half of what one group solved, and adds more than that to another, so the mean rises.
+It plays the rule in memory. Each task has a level of its own, drawn with the spread below, and
+the level gives its odds of passing. A harmless edit changes no level. A ruinous one takes 4 from
+every level of one group, which turns odds of 50% into 2%, and adds 1 to another group's.
+
+noisy: every run is a new draw. A chaotic agent is the same here, since each round rewords the
+skill. graded: the score is the odds, give or take 0.1, and never a pass. steady: a task passes if
+its level is above 0, but one run in 50 goes the other way.
 """
 
 import argparse
+import asyncio
+import math
 import random
-from collections import Counter
+from itertools import product
+from statistics import fmean
 
-import sspe
+from sspe.core.data import Task
+from sspe.core.entries import Mark, Pair
+from sspe.session.check.trials import compare_groups
 
-GROUPS, SIZE, NOISE = ("north", "east", "south"), 16, 0.1
-TASKS = [
-    {"input": f"{group}-{number}", "expected": "right", "group": group}
-    for group in GROUPS
-    for number in range(SIZE)
-]
-
-
-def noisy_agent(seed):
-    runs = Counter()
-
-    async def agent(skill, task):
-        runs[skill, task.input] += 1
-        flipped = random.Random(f"{seed} {skill} {task.input} {runs[skill, task.input]}").random()
-        return "right" if (task.input in skill.split()) != (flipped < NOISE) else "wrong"
-
-    return agent
+SPREAD, RUIN = 2.0, 4.0
+SHAPES = ((1, 20), (3, 8), (5, 20), (30, 8), (3, 100))  # groups, and tasks in each
+MARKS = {hard: Mark(hard=hard, soft=hard, ref="") for hard in (False, True)}
 
 
-def skill_for(solved, wording):
-    names = (f"{group}-{number}" for group, count in solved.items() for number in range(count))
-    return "\n".join([wording, *names])
+def mark(agent, level, chance):
+    odds = 1 / (1 + math.exp(-level))
+    if agent == "graded":
+        return Mark(hard=False, soft=min(1, max(0, odds + chance.uniform(-0.1, 0.1))), ref="")
+    if agent == "steady":
+        odds = 0.98 if level > 0 else 0.02
+    return MARKS[chance.random() < odds]
 
 
-def trial(seed, *, harmful):
-    """The result, and the group that a harmful edit breaks."""
-    rng = random.Random(seed)
-    victim, winner, bystander = rng.sample(GROUPS, 3)
-    old = {
-        victim: rng.choice([8, 12, 16]),
-        winner: rng.randint(0, 6),
-        bystander: rng.randint(4, 16),
+def trial(agent, shape, seed, *, ruin, level=0.0, strict=False):
+    """Whether each group regressed, and the executions a task. Group 0 is the one to ruin."""
+    chance, (count, size) = random.Random(f"{seed} {ruin}"), shape
+    groups = {
+        str(g): [Task(input=f"{g} {n}", group=str(g)) for n in range(size)] for g in range(count)
     }
-    lost = old[victim] // 2
-    new = old | {victim: lost, winner: old[winner] + lost + 2} if harmful else old
-    skills = skill_for(old, "Solve these."), skill_for(new, "Please solve these.")
-    return sspe.check(*skills, TASKS, agent=noisy_agent(seed)), victim
+    levels = {t.input: chance.gauss(level, SPREAD) for tasks in groups.values() for t in tasks}
+    shifts = {"0": -RUIN, "1": 1.0} if ruin else {}
+
+    def pair(task):
+        old = levels[task.input]
+        new = old + shifts.get(task.group, 0)
+        return Pair(task="", parent=mark(agent, old, chance), candidate=mark(agent, new, chance))
+
+    async def play(wanted):
+        return [pair(task) for task, _ in wanted]
+
+    found = asyncio.run(compare_groups(play, groups, strict=strict)).values()
+    runs = fmean(2 * len(trial.rounds) for group in found for trial in group.trials)
+    return [group.regressed for group in found], runs
 
 
-def measure(edits):
-    harmless = [trial(seed, harmful=False)[0] for seed in range(edits)]
-    harmful = [trial(edits + seed, harmful=True) for seed in range(edits)]
+def measure(agent, shape, edits, **options):
+    harmless = [trial(agent, shape, seed, ruin=False, **options) for seed in range(edits)]
+    ruinous = [trial(agent, shape, seed, ruin=True, **options) for seed in range(edits)]
     return {
-        "edits of each kind": edits,
-        "false alarms": sum(result.regressed for result in harmless),
-        "caught, in the right group": sum(r.groups[victim].regressed for r, victim in harmful),
-        "executions for a harmless edit": sum(r.rollouts for r in harmless) / edits,
-        "executions for a harmful edit": sum(r.rollouts for r, _ in harmful) / edits,
+        "false alarms": fmean(any(regressed) for regressed, _ in harmless),
+        "caught": fmean(regressed[0] for regressed, _ in ruinous),
+        "executions a task, harmless": fmean(runs for _, runs in harmless),
+        "ruinous": fmean(runs for _, runs in ruinous),
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--edits", type=int, default=200)
-    for name, value in measure(parser.parse_args().edits).items():
-        print(f"{name}: {value:g}")
+    parser.add_argument("agents", nargs="*", default=["noisy", "graded", "steady"])
+    parser.add_argument("--edits", type=int, default=200, help="of each kind")
+    parser.add_argument("--level", type=float, default=0.0, help="0 passes 50%%, and -1 35%%")
+    parser.add_argument("--strict", action="store_true")
+    given = parser.parse_args()
+    for agent, shape in product(given.agents, SHAPES):
+        figures = measure(agent, shape, given.edits, level=given.level, strict=given.strict)
+        shown = ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
+        print(f"{agent}, {shape[0]} groups of {shape[1]}: {shown}", flush=True)

@@ -1,17 +1,20 @@
 """How sure a paired comparison is."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 from sspe.core.data import Record, counted
+from sspe.core.entries import Pair
 
 Z_95 = 1.959964
+STAKES = (0.3, 1, 3, 10, 30)  # the high ones suit small changes of a score
 
 
 class Comparison(Record):
-    """Two skills on the same tasks. `low` and `high` bound the change at 95%."""
+    """Two skills on the same tasks. `low` and `high` bound the change in passes at 95%."""
 
     tasks: int
     before: float
@@ -22,6 +25,17 @@ class Comparison(Record):
     high: float
     p_value: float
     could_be_chance: bool
+    # Scores as numbers, for scorers that give more than a pass or a failure.
+    score_before: float | None = None
+    score_after: float | None = None
+    score_low: float | None = None  # these two bound the change in the mean score at 95%
+    score_high: float | None = None
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether the scores say something that the passes do not."""
+        sides = (self.before, self.score_before), (self.after, self.score_after)
+        return any(score is not None and abs(score - passes) > 1e-9 for passes, score in sides)
 
 
 def compare(before: Sequence[bool], after: Sequence[bool]) -> Comparison:
@@ -44,6 +58,44 @@ def compare(before: Sequence[bool], after: Sequence[bool]) -> Comparison:
         p_value=p_value,
         could_be_chance=p_value > 0.05 or low <= 0 <= high,
     )
+
+
+def compare_pairs(pairs: Sequence[Pair]) -> Comparison:
+    passes = compare([p.parent.hard for p in pairs], [p.candidate.hard for p in pairs])
+    rises = [pair.candidate.soft - pair.parent.soft for pair in pairs]
+    scores = {
+        "score_before": fmean(pair.parent.soft for pair in pairs),
+        "score_after": fmean(pair.candidate.soft for pair in pairs),
+        "score_low": lower_bound(rises, 0.025),
+        "score_high": -lower_bound([-rise for rise in rises], 0.025),
+    }
+    return passes.model_copy(update=scores)
+
+
+def evidence_of_loss(changes: Sequence[float]) -> float:
+    """The wealth of bets on a loss, from 1.
+
+    If each change is as likely up as down, this ever reaches x at most once in x times.
+    """
+    counts = Counter(filter(None, changes))
+    logs = (
+        sum(times * math.log(2 / (1 + math.exp(2 * stake * c))) for c, times in counts.items())
+        for stake in STAKES
+    )
+    return fmean(math.exp(min(log, 100)) for log in logs)
+
+
+def more_tasks_to_exclude(loss: float, changes: Sequence[float]) -> int:
+    """How many more tasks would exclude `loss`, if they vary as these do and lose nothing."""
+    mirrored = [-change for change in changes] if sum(changes) < 0 else []
+    known, coming = _tally([*changes, -1.0]), _tally([*changes, *mirrored] or [0.0])
+
+    def enough(more: int) -> bool:
+        share = more / sum(coming.values())
+        counts = {v: known.get(v, 0) + share * coming.get(v, 0) for v in known | coming}
+        return -_lower_bound(counts, 0.05) <= loss
+
+    return bisect_left(range(2**20), True, key=enough)
 
 
 def excluded_loss(changes: Sequence[float]) -> float:
@@ -73,8 +125,15 @@ def lower_bound(changes: Sequence[float], error: float = 0.05) -> float:
 
     Where tasks only break or stay, it is Clopper and Pearson's bound.
     """
-    counts = Counter(round(change, 3) for change in (*changes, -1.0))
-    low, high = -1.0, sum(value * times for value, times in counts.items()) / counts.total()
+    return _lower_bound(_tally([*changes, -1.0]), error)
+
+
+def _tally(changes: Sequence[float]) -> dict[float, float]:
+    return dict(Counter(round(change, 3) for change in changes))
+
+
+def _lower_bound(counts: dict[float, float], error: float) -> float:
+    low, high = -1.0, fmean(list(counts), list(counts.values()))
     wanted = NormalDist().inv_cdf(error)
     while high - low > 1e-5:
         middle = (low + high) / 2
@@ -82,7 +141,7 @@ def lower_bound(changes: Sequence[float], error: float = 0.05) -> float:
     return low
 
 
-def _z_score(counts: Counter[float], level: float) -> float:
+def _z_score(counts: dict[float, float], level: float) -> float:
     """How rarely a mean with random weights falls below `level`, by the saddlepoint method."""
     gaps = [(level - value, times) for value, times in counts.items()]
     tilt, low, high = 0.0, 0.0, 1 / (level + 1)
