@@ -1,33 +1,58 @@
-"""Read what a user's agent returned: an answer, or {"output", "trace", "usage", "cost"}."""
+"""Read what a user's agent returned: an answer, a framework's result, or an envelope."""
 
+import dataclasses
 import json
+from collections.abc import Collection
+from contextlib import suppress
+from enum import Enum
+from itertools import chain
 from typing import Any
 
+from pydantic import BaseModel
+
+from sspe.adapters.agents.results import as_envelope
+from sspe.adapters.traces.messages import read_messages
+from sspe.adapters.traces.usage import read_usage
+from sspe.adapters.traces.values import as_data, text_of
 from sspe.core.data import UNPRICED, Execution, Message, Usage
 from sspe.runtime.processes import MAX_OUTPUT_BYTES
 
 ENVELOPE = {"output", "trace", "usage", "cost"}
 
 
-def is_envelope(answer: Any) -> bool:
+def is_envelope(answer: Any, parts: Collection[str] = ()) -> bool:
     """An answer may be an object with an `output` of its own, but not also with our other keys."""
     if not (isinstance(answer, dict) and "output" in answer):
         return False
-    return len(answer) == 1 or len(answer.keys() & ENVELOPE) > 1
+    return len(answer) == 1 or len(answer.keys() & (ENVELOPE | {"used"} if parts else ENVELOPE)) > 1
 
 
-def read_answer(answer: Any, files: dict[str, str] | None = None) -> Execution:
-    """Raises ValueError if the envelope is malformed."""
-    if not is_envelope(answer):
+def read_answer(
+    answer: Any, files: dict[str, str] | None = None, parts: Collection[str] = ()
+) -> Execution:
+    """`parts` names the skill's parts, if it has several. Raises ValueError if malformed."""
+    if not is_envelope(answer, parts):
         answer = {"output": answer}
+    if found := as_envelope(answer["output"]):
+        answer = answer | {k: v for k, v in found.items() if k == "output" or not answer.get(k)}
     output = _text(answer["output"])
     trace = answer.get("trace") or []
-    steps = tuple(map(_message, trace if isinstance(trace, list | tuple) else [trace]))
+    by_part = {}
+    if isinstance(trace, dict) and "role" not in trace and trace.keys() & set(parts):
+        by_part = {name: _steps(own) for name, own in trace.items()}
+    steps = tuple(chain(*by_part.values())) if by_part else _steps(trace)
     usage = _usage(answer.get("usage") or {}, answer.get("cost"))
     if len(output) + sum(len(step.content) for step in steps) > MAX_OUTPUT_BYTES:
         limit = MAX_OUTPUT_BYTES // 2**20
         return Execution(failure=f"The agent's answer passed the limit of {limit} MB.", usage=usage)
-    return Execution(output=output, trace=steps, files=files or {}, usage=usage)
+    return Execution(
+        output=output,
+        trace=steps,
+        files=files or {},
+        usage=usage,
+        read=_used(answer.get("used"), parts),
+        part_traces={name: own for name, own in by_part.items() if name in parts},
+    )
 
 
 def failed(reason: str, *, crashed: bool = False) -> Execution:
@@ -35,29 +60,46 @@ def failed(reason: str, *, crashed: bool = False) -> Execution:
 
 
 def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        value = "" if value is None else json.dumps(value, ensure_ascii=False, default=str)
-    return str(value).encode(errors="replace").decode()
+    value = value.value if isinstance(value, Enum) else value
+    if not (value is None or isinstance(value, str)):
+        value = json.dumps(value, ensure_ascii=False, default=_member)
+    return text_of(value)
 
 
-def _message(step: Any) -> Message:
-    try:
-        message = Message.from_chat(step)
-        message.model_dump_json()  # half a surrogate pair could not be journalled
-        return message
-    except ValueError:
-        return Message(role="assistant", content=_text(step))
+def _member(value: Any) -> Any:
+    structured = isinstance(value, BaseModel | Enum) or dataclasses.is_dataclass(value)
+    return as_data(value) if structured else str(value)
+
+
+def _steps(trace: Any) -> tuple[Message, ...]:
+    if found := as_envelope(trace):
+        return (*found["trace"], Message(role="assistant", content=_text(found["output"])))
+    return tuple(chain(*map(_messages, trace if isinstance(trace, list | tuple) else [trace])))
+
+
+def _messages(step: Any) -> tuple[Message, ...]:
+    with suppress(ValueError):
+        if messages := read_messages([step]):
+            return messages
+    return (Message(role="assistant", content=_text(step)),)
+
+
+def _used(used: Any, parts: Collection[str]) -> tuple[str, ...] | None:
+    if used is None or not parts:
+        return None
+    names = list(used) if isinstance(used, list | tuple | set) else [used]
+    if unknown := [name for name in names if not isinstance(name, str) or name not in parts]:
+        raise ValueError(
+            f"`used` names {unknown[0]!r}, but the skill's parts are {', '.join(parts)}"
+        )
+    return tuple(name for name in parts if name in names)
 
 
 def _usage(usage: Any, cost: Any) -> Usage:
-    if isinstance(usage, int):
-        usage = {"total_tokens": usage}
+    usage = {"total_tokens": usage} if isinstance(usage, int) else as_data(usage)
     if not isinstance(usage, dict):
         raise ValueError('usage must look like {"input_tokens": 10, "output_tokens": 2}')
-    written = usage.get("output_tokens") or usage.get("completion_tokens") or 0
-    read = usage.get("input_tokens") or usage.get("prompt_tokens")
-    return Usage(
-        input_tokens=read or max(0, (usage.get("total_tokens") or 0) - written),
-        output_tokens=written,
-        cost=usage.get("cost") if cost is None else cost,
-    )
+    # Where an export's odd count is passed over, an agent's own is a mistake to name.
+    stated = {name: usage[name] for name in Usage.model_fields if usage.get(name)}
+    Usage.model_validate(stated | {"cost": usage.get("cost") if cost is None else cost})
+    return read_usage(usage, cost)

@@ -1,0 +1,66 @@
+"""What agent frameworks return, known by its shape: none of them is imported."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sspe.adapters.traces.logs import reply_in
+from sspe.adapters.traces.messages import read_messages, split_answer, split_turn
+from sspe.adapters.traces.usage import read_usage, total
+from sspe.adapters.traces.values import as_data
+from sspe.core.data import Usage
+
+STATE_ANSWERS = ("structured_response", "final_answer", "answer", "output")
+
+
+def as_envelope(result: Any) -> dict[str, Any] | None:
+    """The result's `output`, `trace` and `usage`. None, if it is no framework's result."""
+    if isinstance(result, str):
+        return None
+    if _has(result, "output", "new_messages", "usage"):  # pydantic-ai
+        usage = result.usage if _has(result.usage, "input_tokens") else result.usage()
+        return _envelope(result.new_messages(), _counted(usage), result.output)
+    if _has(result, "final_output", "to_input_list", "context_wrapper"):  # the Agents SDK
+        usage = _counted(result.context_wrapper.usage)
+        return _envelope(result.to_input_list(), usage, result.final_output)
+    if _has(result, "model", "usage", "model_dump") and (reply := reply_in(as_data(result))):
+        return _envelope(reply, read_usage(as_data(result.usage)))  # a provider's own response
+    return _from_state(result.value if _has(result, "value", "interrupts") else result)
+
+
+def _from_state(state: Any) -> dict[str, Any] | None:
+    """LangGraph's state; also a list of LangChain's messages, or one."""
+    if not isinstance(state, Mapping):
+        listed = state if isinstance(state, list) else [state]
+        state = vars(state) if _has(state, "messages", "__dict__") else {"messages": listed}
+    messages = state.get("messages")
+    if not (isinstance(messages, list | tuple) and any(map(_is_langchain, messages))):
+        return None
+    data = [item for item in as_data(messages) if isinstance(item, dict)]
+    asked = max((n for n, item in enumerate(data) if item.get("type") == "human"), default=0)
+    counts = [item["usage_metadata"] for item in data[asked:] if item.get("usage_metadata")]
+    output = next((state[key] for key in STATE_ANSWERS if state.get(key) not in (None, "")), None)
+    return _envelope(messages, total(map(read_usage, counts)), output)
+
+
+def _envelope(messages: Iterable[Any], usage: Usage, output: Any = None) -> dict[str, Any]:
+    # Only what followed the input is wanted, and an input may hold what cannot be read.
+    steps = split_turn(read_messages(messages, images=False))[1]
+    trace, said = split_answer([step for step in steps if step.role != "system"])
+    if output is None:  # a tool may end the run with its own result
+        output = said or (steps[-1].content if steps and steps[-1].role == "tool" else "")
+    return {"output": output, "trace": trace, "usage": usage.model_dump()}
+
+
+def _counted(usage: Any) -> Usage:
+    names = ("input_tokens", "output_tokens", "cost")
+    return read_usage({name: getattr(usage, name, None) for name in names})
+
+
+def _has(value: Any, *names: str) -> bool:
+    return all(hasattr(value, name) for name in names)
+
+
+def _is_langchain(message: Any) -> bool:
+    if isinstance(message, Mapping):  # as its server gives them
+        return message.get("type") == "ai" and "response_metadata" in message
+    return _has(message, "type", "content", "response_metadata")

@@ -1,0 +1,88 @@
+"""Small values, as each exporter spells them."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+LATEST = 10**11  # seconds since 1970. A larger number is in a finer unit.
+WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[ -]")
+LIBRARY_KEYS = (
+    "ls_",
+    "lc_",
+    "langgraph_",
+    "checkpoint_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "revision_id",
+)
+
+
+def as_data(value: Any) -> Any:
+    """A dataclass or a pydantic model, at any depth, as JSON's types."""
+    return to_jsonable_python(value, fallback=str, bytes_mode="base64", by_alias=False)
+
+
+def text_of(value: Any) -> str:
+    """Without half a surrogate pair, which a cut can leave and the journal cannot hold."""
+    if not isinstance(value, str):
+        value = "" if value is None else json.dumps(value, ensure_ascii=False, default=as_data)
+    return str(value).encode(errors="replace").decode()
+
+
+def parsed(value: Any) -> Any:
+    """Exports hold objects and lists as JSON text, some of them twice over."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            return parsed(json.loads(value))
+    return value
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """An object's members under snake_case names. Nothing, for anything else."""
+    value = parsed(value)
+    return {_snake(k): v for k, v in value.items()} if isinstance(value, Mapping) else {}
+
+
+@lru_cache(maxsize=1024)
+def _snake(name: object) -> str:
+    return WORD_START.sub("_", str(name).strip()).lower()
+
+
+def first(fields: Mapping[str, Any], *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
+
+
+def number_of(value: Any) -> float | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(number := float(value)):
+            return number
+    return None
+
+
+def read_time(value: Any) -> float | None:
+    """Seconds since 1970, from ISO 8601 (UTC unless it says) or a count of s, ms, us or ns."""
+    if (number := number_of(value)) is not None:
+        while number > LATEST:
+            number /= 1000
+        return number if number > 0 else None
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(str(value).strip().removesuffix(" UTC"))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None
+
+
+def own_metadata(value: Any) -> dict[str, Any]:
+    """The application's short labels, without the tracing library's own."""
+    value = parsed(value)
+    return {
+        text_of(name): text_of(item) if isinstance(item, str) else item
+        for name, item in (value.items() if isinstance(value, Mapping) else ())
+        if isinstance(item, str | int | float) and not str(name).startswith(LIBRARY_KEYS)
+    }
