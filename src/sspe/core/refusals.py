@@ -1,43 +1,105 @@
 """What the host refuses before any audit (rule 7)."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
+from pathlib import PurePosixPath
 
+from sspe.core import templates
 from sspe.core.data import Task
-from sspe.core.skill import MAIN, Skill
-from sspe.core.text import count_tokens
+from sspe.core.skill import DESCRIPTION, MAIN, MAIN_PART, Skill
+from sspe.core.text import CUT_MARK, count_tokens, word_share, words
 
 KEEP = re.compile(r"<!--\s*sspe:keep\s*-->.*?<!--\s*/sspe:keep\s*-->", re.DOTALL)
-PLACEHOLDER = re.compile(r"\{\{\s*[A-Za-z_][\w.]*\s*\}\}|\{[A-Za-z_][\w.]*\}")
 PHRASE_WORDS = 8  # a run this long from a longer input is a quotation
 SHORTEST_QUOTE = 10  # characters; a shorter input turns up in ordinary prose
+LONGEST_DESCRIPTION = 1024  # characters, by the Agent Skills specification
 
 
 def oversize(parent: Skill, candidate: Skill, cap: int) -> list[str]:
-    """The cap binds the body, and each other file that the candidate changed."""
-    changed = {p: text for p, text in candidate.files.items() if text != parent.files.get(p)}
-    return [
-        f"{path} is about {count_tokens(text)} tokens long, over the cap of {cap}."
-        for path, text in (changed | {MAIN: candidate.body}).items()
-        if count_tokens(text) > cap
-    ]
+    """The cap binds a single skill's body, and each other part or file that changed and grew."""
+    before, faults = _texts(parent), []
+    for name, text in _texts(candidate).items():
+        old, place = before.get(name, ""), candidate.places.get(name)
+        is_main = candidate.is_single and name == MAIN_PART
+        if place and place.kind == DESCRIPTION:
+            if text != old and len(text) > LONGEST_DESCRIPTION:
+                faults.append(
+                    f"{name} is {len(text)} characters long, over the limit of "
+                    f"{LONGEST_DESCRIPTION}."
+                )
+        elif is_main or text != old:
+            size = count_tokens(text)
+            if size > cap and (is_main or size > count_tokens(old)):
+                label = MAIN if is_main else name
+                faults.append(f"{label} is about {size} tokens long, over the cap of {cap}.")
+    return faults
 
 
-def losses(parent: Skill, candidate: Skill) -> Iterator[str]:
-    """Protected text, placeholders and links that the candidate dropped or changed."""
+def losses(parent: Skill, candidate: Skill, owned: Skill | None = None) -> Iterator[str]:
+    """Text, placeholders and links that the candidate dropped or damaged.
+
+    Only placeholders of the owner's text `owned` count. Without it, all of the parent's do.
+    """
     for path, text in parent.files.items():
         revised = candidate.files.get(path, "")
         for block in KEEP.findall(text):
             if block not in revised:
                 yield f"This protected text must stay exactly as it is:\n{block}"
-    for placeholder in dict.fromkeys(PLACEHOLDER.findall(parent.body)):
-        if placeholder not in candidate.body:
-            yield f"{placeholder} is gone. It stood in: {_line_with(placeholder, parent)}"
-    for path in [*parent.files, *parent.binaries]:
-        if path != MAIN and path in parent.body and path not in candidate.body:
-            yield f"The link to {path} is gone. It stood in: {_line_with(path, parent)}"
+    for name in candidate.changed_parts(parent):
+        if name in parent.parts:
+            yield from _lost_from_part(name, parent, candidate)
+    yield from dict.fromkeys(_template_faults(parent, candidate, owned or parent))
+    yield from cuts(parent, candidate)
+
+
+def cuts(parent: Skill, candidate: Skill) -> Iterator[str]:
+    """Text that was shown to the writer with a cut, and came back so."""
+    before = _texts(parent)
+    for name, text in _texts(candidate).items():
+        for mark in dict.fromkeys(CUT_MARK.findall(text)):
+            if mark not in before.get(name, ""):
+                yield (
+                    f"{name} holds the mark {mark}, which stands for text that you were not "
+                    "shown. Leave that text as it is, and do not copy the mark."
+                )
+
+
+def _texts(skill: Skill) -> dict[str, str]:
+    """The parts, and the text files that hold none."""
+    held = {place.path for place in skill.places.values()}
+    return skill.parts | {path: text for path, text in skill.files.items() if path not in held}
+
+
+def _lost_from_part(name: str, parent: Skill, candidate: Skill) -> Iterator[str]:
+    before, after = parent.parts[name], candidate.parts.get(name, "")
+    own, kind = parent.places[name]
+    if kind != "reference" and before.strip() and not after.strip():
+        yield f"The part {name} is empty."
+    folder = "" if parent.is_single else own.partition("/")[0] + "/"
+    paths = [p for p in (*parent.files, *parent.binaries) if p.startswith(folder) and p != own]
+    links = [path.removeprefix(folder) for path in paths if path != folder + MAIN]
+    links += [f"{up}/" for link in links for up in PurePosixPath(link).parents if up.name]
+    old, new = before.casefold(), after.casefold()
+    gone = [link for link in dict.fromkeys(links) if link.casefold() in old]
+    gone = [link for link in gone if link.casefold() not in new]
+    for link in gone:
+        if not any(other != link and other.startswith(link) for other in gone):
+            yield f"The link to {link} is gone. It stood in: {_line_with(link, before)}"
+
+
+def _template_faults(parent: Skill, candidate: Skill, owned: Skill) -> Iterator[str]:
+    versions = (owned, parent, candidate)
+    for name in candidate.changed_parts(parent):
+        theirs, before, after = (skill.instructions.get(name, "") for skill in versions)
+        for placeholder in templates.lost(theirs, before, after):
+            yield f"{placeholder} is gone. It stood in: {_line_with(placeholder, before)}"
+        yield from templates.breaks(theirs, before, after)
+    if candidate.is_single and len(candidate.instructions) > 1:  # it is filled in as one text
+        yield from templates.breaks(*(skill.render() for skill in versions))
 
 
 def quotations(
@@ -49,27 +111,27 @@ def quotations(
     new_phrases = _phrases(written) - _phrases(known)
     inputs = [_input_words(task) for task in banked]
     # A phrase in several tasks is their common wording, not one task.
-    owners = Counter(phrase for words in inputs for phrase in _phrases(words) & new_phrases)
+    owners = Counter(phrase for text in inputs for phrase in _phrases(text) & new_phrases)
     quoted = [phrase for phrase, count in sorted(owners.items()) if count == 1]
     quoted += [w for w in inputs if len(w) >= SHORTEST_QUOTE and w in written and w not in known]
-    for line in dict.fromkeys(_line_quoting(words, candidate) for words in quoted):
+    for line in dict.fromkeys(_line_quoting(quote, candidate) for quote in quoted):
         yield f"This line quotes an audit task; state the general rule instead: {line}"
 
 
 def copied(task: Task, skill: Skill) -> bool:
     """Whether the skill holds the task's input, so that solving it shows nothing."""
-    written, words = _words("\n".join(skill.files.values())), _input_words(task)
-    phrases = _phrases(words)
-    opening = " ".join(words.split()[: 5 * PHRASE_WORDS])
+    written, asked = _words("\n".join(skill.files.values())), _input_words(task)
+    phrases = _phrases(asked)
+    opening = " ".join(asked.split()[: 5 * PHRASE_WORDS])
     return f" {opening} " in written or len(phrases & _phrases(written)) > 0.8 * len(phrases)
 
 
-def _line_with(text: str, skill: Skill) -> str:
-    return next((line for line in skill.body.splitlines() if text in line), text)
+def _line_with(piece: str, text: str) -> str:
+    return next((line for line in text.splitlines() if piece.casefold() in line.casefold()), piece)
 
 
-def _line_quoting(words: str, skill: Skill) -> str:
-    wanted = set(words.split())
+def _line_quoting(quote: str, skill: Skill) -> str:
+    wanted = set(quote.split())
     lines = [line for text in skill.files.values() for line in text.splitlines()]
     return max(lines, key=lambda line: len(wanted.intersection(_words(line).split())))
 
@@ -83,10 +145,15 @@ def _input_words(task: Task) -> str:
 @lru_cache(maxsize=8192)
 def _words(text: str) -> str:
     """Lower-case words between single spaces, so that `in` matches whole words."""
-    return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "
+    return f" {' '.join(words(text))} "
 
 
-def _phrases(words: str) -> set[str]:
-    listed = words.split()
-    starts = range(len(listed) - PHRASE_WORDS + 1)
-    return {" ".join(listed[start : start + PHRASE_WORDS]) for start in starts}
+def _phrases(spaced: str) -> set[str]:
+    """Each shortest run that is as long as PHRASE_WORDS words."""
+    listed = spaced.split()
+    if spaced.isascii():
+        starts = range(len(listed) - PHRASE_WORDS + 1)
+        return {" ".join(listed[start : start + PHRASE_WORDS]) for start in starts}
+    reach = [0.0, *accumulate(map(word_share, listed))]
+    ends = enumerate(bisect_left(reach, begin + PHRASE_WORDS) for begin in reach)
+    return {" ".join(listed[start:end]) for start, end in ends if end < len(reach)}

@@ -23,8 +23,18 @@ from sspe.core.text import count_tokens
 MAIN, MAIN_PART, DESCRIPTION = "SKILL.md", "skill", "description"
 NAMED = re.compile(r"parts/([^/]+)\.md")
 IN_LIBRARY = re.compile(r"([^/]+)/SKILL\.md")
-FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?=[\w#-]+ ?[: ]).*?\n---[ \t]*(?:\n+|\Z)", re.DOTALL)
-DESCRIPTION_FIELD = re.compile(r"^description[ \t]*:.*(?:\n+[ \t]+.*)*", re.MULTILINE)
+FRONT_MATTER = re.compile(
+    r"\A\ufeff?\s*---[ \t]*\r?\n(?P<inside>(?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:(?:\r?\n)+|\Z)"
+)
+FIELD_NAME = re.compile(r"""["']?([\w.-]+)["']?[ \t]*:(?!//)""")
+DESCRIPTION_FIELD = re.compile(
+    r"""^["']?description["']?[ \t]*:[^\r\n]*(?:[\r\n]+[ \t]+[^\r\n]*)*""", re.MULTILINE
+)
+# Markdown beside SKILL.md is read as instructions, unless it is material or the package's own.
+INSTRUCTIONS = re.compile(
+    r"references/.*|(?!scripts/|assets/|(?:.*/)?(?i:licen[cs]e|notice|changelog)[^/]*$)"
+    r".*\.(?i:md|mdx|markdown)"
+)
 NEUTRAL_TEXT = (
     "Do the task, with any tools you are given, and check your result. "
     "Follow the format that is asked for; by default, reply with just one word or number.\n"
@@ -54,7 +64,7 @@ class Skill(Record):
     def is_single(self) -> bool:
         return MAIN in self.files
 
-    @property
+    @cached_property
     def places(self) -> dict[str, Place]:
         if self.is_single:
             return self._places_under("", MAIN_PART)
@@ -69,12 +79,16 @@ class Skill(Record):
     @cached_property
     def parts(self) -> dict[str, str]:
         """Every text that can evolve, by name."""
-        read = {"body": _body, "description": _description, "reference": lambda text: text}
-        return {name: read[kind](self.files[path]) for name, (path, kind) in self.places.items()}
+        return {name: _read(self.files[path], kind) for name, (path, kind) in self.places.items()}
 
-    def render(self) -> str:
-        """All that an agent reads, as one text. Descriptions only decide whether a skill loads."""
-        read = {n: self.parts[n] for n, place in self.places.items() if place.kind != DESCRIPTION}
+    @property
+    def instructions(self) -> dict[str, str]:
+        """The parts that an agent follows. Descriptions only decide whether a skill loads."""
+        return {n: self.parts[n] for n, place in self.places.items() if place.kind != DESCRIPTION}
+
+    def render(self, filled: Mapping[str, str] | None = None) -> str:
+        """All that an agent reads, as one text. `filled` has parts with placeholders filled in."""
+        read = {**self.instructions, **(filled or {})}
         if len(read) == 1:
             return read.popitem()[1]
         main = [read.pop(MAIN_PART).strip()] if self.is_single else []
@@ -87,7 +101,7 @@ class Skill(Record):
 
     @property
     def front_matter(self) -> str:
-        return _front_matter(self.files.get(MAIN, ""))
+        return front_matter_of(self.files.get(MAIN, ""))
 
     @property
     def body(self) -> str:
@@ -117,7 +131,9 @@ class Skill(Record):
             if kind == DESCRIPTION:
                 files[path] = _with_description(files[path], text)
             else:
-                files[path] = f"{_front_matter(files[path]) * (kind == 'body')}{text}\n"
+                head = front_matter_of(files[path]) if kind == "body" else ""
+                gap = "\n" if head and not head.endswith("\n") else ""
+                files[path] = f"{head}{gap}{text}\n"
         return Skill(files=files, binaries=self.binaries)
 
     def changed_parts(self, other: "Skill") -> list[str]:
@@ -126,7 +142,7 @@ class Skill(Record):
 
     def lines(self) -> list[str]:
         """The distinct lines that an agent reads, without outer spaces."""
-        texts = (self.parts[n] for n, place in self.places.items() if place.kind != DESCRIPTION)
+        texts = self.instructions.values()
         stripped = (line.strip() for text in texts for line in text.splitlines())
         return list(dict.fromkeys(filter(None, stripped)))
 
@@ -136,32 +152,56 @@ class Skill(Record):
 
     def _places_under(self, folder: str, name: str) -> dict[str, Place]:
         places = {name: Place(folder + MAIN, "body")}
-        if DESCRIPTION_FIELD.search(_front_matter(self.files[folder + MAIN])):
+        if DESCRIPTION_FIELD.search(front_matter_of(self.files[folder + MAIN])):
             places[folder + DESCRIPTION] = Place(folder + MAIN, "description")
-        references = (path for path in self.files if path.startswith(f"{folder}references/"))
+        inside = (path.removeprefix(folder) for path in self.files if path.startswith(folder))
+        references = (folder + path for path in inside if path != MAIN and is_instructions(path))
         return places | {path: Place(path, "reference") for path in references}
 
 
-def _front_matter(text: str) -> str:
-    match = FRONT_MATTER.match(text)
-    return match[0] if match else ""
+def is_instructions(path: str) -> bool:
+    """Whether a text file at this path in a skill's folder is one of its parts."""
+    return bool(INSTRUCTIONS.fullmatch(path))
 
 
-def _body(text: str) -> str:
-    return text[len(_front_matter(text)) :]
+def front_matter_of(text: str) -> str:
+    """Fields between two rules at the top. Prose between two rules is part of the body."""
+    if not (match := FRONT_MATTER.match(text)):
+        return ""
+    lines = [line for line in match["inside"].splitlines() if line.strip()]
+    content = [line for line in lines if not line.lstrip().startswith("#")]
+    if not content:
+        return "" if lines else match[0]
+    indent = content[0][: -len(content[0].lstrip())]
+    outer = [line.removeprefix(indent) for line in content]
+    outer[1:] = [line for line in outer[1:] if line[0] not in " \t-]}"]
+    names = [field[1] if (field := FIELD_NAME.match(line)) else "" for line in outer]
+    # Clients accept much that is not YAML, so a skill's own fields settle it. "Note: ..." is prose.
+    is_skills = names[0] and {"name", DESCRIPTION} & set(map(str.lower, names))
+    return match[0] if is_skills or all(name[:1].islower() for name in names) else ""
+
+
+def body_of(text: str) -> str:
+    return text[len(front_matter_of(text)) :]
+
+
+def _read(text: str, kind: str) -> str:
+    if kind == "reference":
+        return text
+    return _description(text) if kind == DESCRIPTION else body_of(text)
 
 
 def _description(text: str) -> str:
-    field = DESCRIPTION_FIELD.findall(_front_matter(text))[0]
+    field = DESCRIPTION_FIELD.findall(front_matter_of(text))[0]
     try:
         return str(yaml.load(field, yaml.BaseLoader)[DESCRIPTION]).strip()
-    except yaml.YAMLError:  # clients accept a bare colon in the value
+    except (yaml.YAMLError, TypeError):  # clients accept a bare colon in the value
         return " ".join(field.partition(":")[2].split())
 
 
 def _with_description(text: str, description: str) -> str:
     field = f"description: {json.dumps(description, ensure_ascii=False)}"  # JSON is YAML
-    return DESCRIPTION_FIELD.sub(lambda _: field, _front_matter(text), count=1) + _body(text)
+    return DESCRIPTION_FIELD.sub(lambda _: field, front_matter_of(text), count=1) + body_of(text)
 
 
 def unified_diff(old: Skill, new: Skill) -> str:

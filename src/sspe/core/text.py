@@ -1,9 +1,59 @@
-"""Measure and cut text."""
+"""Measure, split and cut text, in any script."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+import regex
+
+# Scripts that are written without spaces, as the inside of a character class.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# A letter or digit that makes one word with its neighbour. Korean endings do not.
+JOINING = rf"[^\W{UNSPACED}\p{{Hangul}}]"
+WORD = rf"[^\W{UNSPACED}]+|\w\p{{M}}*"
+CUT_MARK = re.compile(r"\[\d+ characters cut\]")
+WITHHELD = "[answer withheld]"
 
 
 def count_tokens(text: str) -> int:
-    """An estimate that needs no tokenizer: four bytes a token."""
-    return -(-len(text.encode()) // 4)
+    """An estimate that needs no tokenizer: four bytes a token, or one character if unspaced."""
+    spaced = text if text.isascii() else regex.sub(f"[{UNSPACED}]+", "", text)
+    return len(text) - len(spaced) - (-len(spaced.encode(errors="replace")) // 4)
+
+
+def words(text: str) -> list[str]:
+    """Without case or punctuation. In a script without spaces, each character is a word."""
+    if text.isascii():
+        return re.findall(r"\w+", text.lower())
+    return regex.findall(WORD, unicodedata.normalize("NFKC", text).casefold())
+
+
+@lru_cache(maxsize=8192)
+def word_share(word: str) -> float:
+    """How much of a word one of `words` is: a character of an unspaced script is less."""
+    if regex.match(r"\p{Han}", word):
+        return 0.75
+    return 0.5 if regex.match(f"[{UNSPACED}]", word) else 1.0
+
+
+def masked(text: str, answers: Iterable[str]) -> str:
+    """Withhold each answer wherever it stands as whole words, in any case and spacing."""
+    spellings = {
+        unicodedata.normalize(form, answer.strip())
+        for answer in answers
+        for form in ("NFC", "NFD", "NFKC")
+    }
+    patterns = [_as_words(s) for s in sorted(spellings, key=lambda s: (-len(s), s)) if s]
+    return regex.sub("(?fi)" + "|".join(patterns), WITHHELD, text) if patterns else text
+
+
+def _as_words(text: str) -> str:
+    body = r"\s+".join(map(regex.escape, text.split()))
+    body = re.sub("['\u2019]", "['\u2019]", body)
+    before = f"(?<!{JOINING})" if regex.match(JOINING, text[0]) else ""
+    after = f"(?!{JOINING})" if regex.match(JOINING, text[-1]) else ""
+    return before + body + after
 
 
 def clip(text: str, room: int) -> str:
@@ -12,3 +62,19 @@ def clip(text: str, room: int) -> str:
         return text
     head = room * 2 // 3
     return f"{text[:head]} [{len(text) - room} characters cut] {text[len(text) - room + head :]}"
+
+
+def clip_start(text: str, room: int) -> str:
+    """Keep the end, as of a trace, and mark the cut."""
+    cut = len(text) - room
+    return f"[{cut} characters cut] {text[cut:]}" if cut > 0 else text
+
+
+def headline(text: str, room: int) -> str:
+    """The first line, cut at a word so that with its ellipsis it fits."""
+    line = " ".join(text.strip().partition("\n")[0].split())
+    if len(line) <= room:
+        return line
+    whole_words = line[:room].rpartition(" ")[0]
+    kept = whole_words if len(whole_words) >= room // 2 else line[: room - 1]
+    return kept.rstrip(" ,;:.") + "\u2026"

@@ -11,7 +11,7 @@ from sspe.core.text import clip
 # Text from tasks and models must not be able to close or open the tags that frame it.
 OUR_TAGS = re.compile(
     r"<(?=/?\s*(?:skill|\w+_skill|file|forecast|no-update|task|input|trace|reply|expected|feedback"
-    r"|diagnosis|momentum|capsule|change|attempt|expectation)\b)",
+    r"|diagnosis|momentum|capsule|change|attempt|expectation|edit|old|new|part)\b)",
     re.IGNORECASE,
 )
 

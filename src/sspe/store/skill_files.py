@@ -2,63 +2,131 @@
 
 import base64
 import os
-import re
 from pathlib import Path
 
 from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill
+from sspe.store.named_files import (
+    FOLDERS,
+    LINK,
+    MAX_SKILL_BYTES,
+    NamedFiles,
+    Warn,
+    is_linked,
+    named_in,
+)
 
-FOLDERS = ("references", "scripts", "assets")
-LINK = re.compile(r"\]\((?:\./)?([^)#\s:]+)")
-MAX_SKILL_BYTES = 32 * 2**20
+__all__ = [
+    "FOLDERS",
+    "LINK",
+    "as_first_read",
+    "main_file",
+    "read_skill",
+    "write_file",
+    "write_skill",
+]
 
 
 def main_file(path: Path) -> Path:
-    return path / MAIN if os.path.isdir(path) else path
+    if not os.path.isdir(path):
+        return path
+    lower = path / MAIN.lower()
+    return lower if os.path.isfile(lower) and not os.path.isfile(path / MAIN) else path / MAIN
 
 
-def read_skill(path: Path) -> Skill:
-    """A file, or a folder. A SKILL.md brings its three standard folders and the files it links."""
-    main = main_file(path.expanduser())
+def read_skill(path: Path, warn: Warn = lambda _: None) -> Skill:
+    """A file; a SKILL.md or its folder; a library of such folders; or a folder with parts/.
+
+    `warn` is told of each file that the skill names and the agent will not get.
+    """
+    path = path.expanduser()
+    main = main_file(path)
     try:
-        travelling = _companions(main) if main.name == MAIN else []
-        if sum(file.stat().st_size for file in [main, *travelling]) > MAX_SKILL_BYTES:
-            raise InputError(f"The skill {path} is over {MAX_SKILL_BYTES // 2**20} MB. Trim it.")
-        files, binaries = {MAIN: main.read_text(encoding="utf-8-sig")}, {}
-        for file in travelling:
-            name, content = file.relative_to(main.parent).as_posix(), file.read_bytes()
-            try:
-                files[name] = content.decode()
-            except UnicodeError:
-                binaries[name] = base64.b64encode(content).decode()
+        if main == path or main.exists():
+            return _read_one(main, warn, whole=main != path or main.name == MAIN)
+        inner = [folder for folder in sorted(path.iterdir()) if not folder.name.startswith(".")]
+        if members := [f for f in inner if f.is_dir() and _is_a_skill(f)]:
+            return _read_library(members, warn)
+        if parts := sorted((path / "parts").glob("*.md")):
+            return Skill.of_parts({file.stem: _text(file) for file in parts})
     except OSError as error:
         raise InputError(
-            f"Cannot read the skill {main}: {error.strerror}. Check the path."
+            f"Cannot read the skill {error.filename or main}: {error.strerror}. Check the path."
         ) from error
-    except UnicodeError as error:
-        raise InputError(f"The skill {main} is not UTF-8 text. Save it as UTF-8.") from error
+    deeper = next(path.glob(f"*/*/{MAIN}"), None)
+    raise InputError(
+        f"Cannot read the skill {main}: there is no such file, and no folder beside it holds one. "
+        + (f"For a library, name {deeper.parents[1]}." if deeper else "Check the path.")
+    )
+
+
+def as_first_read(skill: Skill) -> Skill:
+    """The skill as a run in format 1 holds it: only its standard folders and Markdown links."""
+    if not skill.is_single:
+        return skill
+    text = skill.files[MAIN]
+    return Skill(
+        files={name: content for name, content in skill.files.items() if is_linked(name, text)},
+        binaries={name: data for name, data in skill.binaries.items() if is_linked(name, text)},
+    )
+
+
+def _is_a_skill(folder: Path) -> bool:
+    """A run's folder holds a SKILL.md too."""
+    return os.path.isfile(main_file(folder)) and not os.path.exists(folder / "journal.sqlite")
+
+
+def _read_library(folders: list[Path], warn: Warn) -> Skill:
+    skills = {folder.name: _read_one(main_file(folder), warn, whole=True) for folder in folders}
+    return Skill(
+        files={f"{n}/{p}": text for n, skill in skills.items() for p, text in skill.files.items()},
+        binaries={f"{n}/{p}": b for n, skill in skills.items() for p, b in skill.binaries.items()},
+    )
+
+
+def _read_one(main: Path, warn: Warn, *, whole: bool) -> Skill:
+    if main.stat().st_size > MAX_SKILL_BYTES:
+        raise _too_large(main)
+    files, binaries = {MAIN: _text(main)}, {}
+    if not whole:
+        beside = [p for p in named_in(files[MAIN].casefold(), main.parent) if p.is_file()]
+        if names := [p.relative_to(main.parent).as_posix() for p in beside if p != main]:
+            warn(
+                f"{main} names {', '.join(names)}, which the agent will not get: only a file "
+                f"called {MAIN} brings others. Rename it."
+            )
+        return Skill(files=files)
+    named = NamedFiles(main, warn)
+    travelling = named.collect()
+    if named.room < 0:
+        raise _too_large(main)
+    for file in travelling:
+        name, content = file.relative_to(main.parent).as_posix(), file.read_bytes()
+        try:
+            files[name] = content.decode()
+        except UnicodeError:
+            binaries[name] = base64.b64encode(content).decode()
+            if file.suffix.lower() == ".md":
+                warn(f"{file} is not UTF-8 text, so it cannot evolve. Save it as UTF-8.")
     return Skill(files=files, binaries=binaries)
 
 
-def _companions(main: Path) -> list[Path]:
-    root, text = main.parent, main.read_text(encoding="utf-8-sig")
-    found = {file for folder in FOLDERS for file in (root / folder).rglob("*")}
-    found |= {root / link for link in LINK.findall(text) if ".." not in link and link[0] != "/"}
+def _text(file: Path) -> str:
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        if "\0" in text:  # UTF-16 without its mark decodes, to nonsense
+            raise UnicodeError
+    except UnicodeError as error:
+        raise InputError(f"The skill {file} is not UTF-8 text. Save it as UTF-8.") from error
+    return text
 
-    def travels(file: Path) -> bool:
-        if not (os.path.isfile(file) and file.resolve().is_relative_to(root.resolve())):
-            return False
-        parts = file.relative_to(root).parts
-        is_test = "evals" in (parts[0], file.resolve().relative_to(root.resolve()).parts[0])
-        return not (
-            is_test or file == main or any(p.startswith((".", "__pycache__")) for p in parts)
-        )
 
-    return sorted(filter(travels, found))
+def _too_large(main: Path) -> InputError:
+    return InputError(f"The skill {main} is over {MAX_SKILL_BYTES // 2**20} MB. Trim it.")
 
 
 def write_skill(skill: Skill, folder: Path) -> Path:
-    """Write every file that differs, each in one move. Returns the path of SKILL.md."""
+    """Write every file that differs, each in one move. Returns where a SKILL.md stands."""
     contents = {name: base64.b64decode(data) for name, data in skill.binaries.items()}
     contents |= {name: text.encode() for name, text in skill.files.items()}
     for name, content in contents.items():

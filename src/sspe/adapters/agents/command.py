@@ -46,12 +46,13 @@ class CommandAgent:
             if finished.status:
                 return failed(f"The agent crashed. {finished.problem}", crashed=True)
             try:
-                return read_answer(_parsed(finished.stdout.strip()), task.produced())
+                answer = _parsed(finished.stdout.strip(), task.part_names)
+                return read_answer(answer, task.produced())
             except (ValueError, TypeError) as error:
                 return failed(f"The agent printed a malformed result: {error}", crashed=True)
 
 
-def _parsed(printed: str) -> Any:
+def _parsed(printed: str, parts: list[str]) -> Any:
     """The envelope, if that is what was printed. Any other JSON is the answer, as typed."""
     with suppress(ValueError, RecursionError):
         if is_envelope(value := json.loads(printed)):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sspe.adapters.agents.answers import failed, read_answer
+from sspe.adapters.agents.parts import Parts
 from sspe.adapters.agents.workspace import Workspace
 from sspe.core.data import Execution, digest
 from sspe.core.errors import InputError, SspeError, Transient, Unavailable
@@ -33,7 +34,8 @@ class FunctionAgent:
             try:
                 async with limit:
                     answer = await plugins.call(self.function, task.skill, task)
-                return read_answer(answer, task.produced())
+                execution = read_answer(answer, task.produced())
+                return task.skill.noted(execution) if isinstance(task.skill, Parts) else execution
             except Unavailable as error:
                 pause = getattr(error, "retry_after", None)
                 raise Transient(f"The agent is unavailable: {error}", pause) from error

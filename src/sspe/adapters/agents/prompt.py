@@ -3,12 +3,15 @@
 import base64
 import mimetypes
 from pathlib import Path
+from typing import Any
 
 from sspe.adapters.models import NO_VISION
+from sspe.core import templates
 from sspe.core.data import Execution, Image, Message, Task, TaskFile, as_text, digest
 from sspe.core.errors import BadField, InputError
 from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Assignment, Request
+from sspe.core.skill import Skill
 from sspe.runtime.retries import RetryingModel
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -32,6 +35,16 @@ def attach(message: Message, files: tuple[TaskFile, ...]) -> Message:
                 "UTF-8 text; other files need your own --agent."
             ) from error
     return message.model_copy(update={"content": text, "images": tuple(images)})
+
+
+def _filled(skill: Skill, metadata: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The skill with its placeholders filled in, and the metadata that none of them took."""
+    if not metadata:
+        return skill.render().strip(), {}
+    taken = templates.columns(skill)
+    texts = {name: templates.fill(text, metadata) for name, text in skill.instructions.items()}
+    unused = {name: value for name, value in metadata.items() if name not in taken}
+    return skill.render(texts).strip(), unused
 
 
 class PromptAgent:
@@ -73,11 +86,9 @@ class PromptAgent:
         return Execution(output=reply.text, usage=reply.usage, failure=reply.fault)
 
     def _messages(self, assignment: Assignment) -> tuple[Message, ...]:
-        given, skill = assignment.input, assignment.skill.render().strip()
+        given, (skill, unused) = assignment.input, _filled(assignment.skill, assignment.metadata)
         *earlier, last = [Message(role="user", content=given)] if isinstance(given, str) else given
-        facts = "".join(
-            f"\n{name}: {as_text(value)}" for name, value in assignment.metadata.items()
-        )
+        facts = "".join(f"\n{name}: {as_text(value)}" for name, value in unused.items())
         last = attach(last.model_copy(update={"content": last.content + facts}), assignment.files)
         if self.inline and not earlier:
             framed = f"{skill}\n\nTask: {last.content}\nReply:".lstrip()

@@ -9,9 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from sspe.adapters.agents.parts import Parts
 from sspe.core.errors import InputError
 from sspe.core.protocols import Assignment
-from sspe.core.skill import Skill
+from sspe.core.skill import MAIN, Skill
 from sspe.store.skill_files import write_skill
 
 MAX_PRODUCED_BYTES = 16 * 2**20
@@ -23,7 +24,8 @@ class Workspace:
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
-        self.skill = assignment.skill.body
+        skill = assignment.skill
+        self.skill: str | Parts = skill.render() if skill.is_single else Parts(skill)
         self.metadata = assignment.model_dump(include={"metadata"})["metadata"]  # a copy
         given = assignment.input
         self.input = given if isinstance(given, str) else [m.as_chat() for m in given]
@@ -54,15 +56,25 @@ class Workspace:
 
     @cached_property
     def skill_path(self) -> str:
-        return str(write_skill(self._assignment.skill, self._root / "skill"))
+        """A SKILL.md, with the skill's other files beside it. Of several parts, it holds all."""
+        skill = self._assignment.skill
+        if not skill.is_single:
+            skill = Skill(files={MAIN: str(self.skill), **skill.files}, binaries=skill.binaries)
+        return str(write_skill(skill, self._root / "skill"))
+
+    @property
+    def part_names(self) -> list[str]:
+        """Those that an agent may name in `used` and `trace`. A single skill is read whole."""
+        return list(self.skill) if isinstance(self.skill, Parts) else []
 
     @property
     def files(self) -> list[str]:
         return [str(self.folder / file.name) for file in self._assignment.files]
 
     def as_json(self) -> dict[str, Any]:
-        names = ("skill", "skill_path", "input", "files", "metadata")
-        return {name: getattr(self, name) for name in names}
+        names = ("skill_path", "input", "files", "metadata")
+        parts = {"parts": dict(self.skill)} if isinstance(self.skill, Parts) else {}
+        return {"skill": str(self.skill), **parts, **{name: getattr(self, name) for name in names}}
 
     def restore(self, produced: dict[str, str]) -> list[str]:
         """Put an earlier execution's files into the folder, and return their paths."""
