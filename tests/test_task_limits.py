@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from test_task_files import SAVED, read
 
-from sspe.adapters.tasks.fields import FIELDS
+from sspe.adapters.tasks.names import FIELDS
 from sspe.adapters.tasks.sizes import MAX_FILE_BYTES, MAX_TASK_SIZE, MAX_TASKS
 from sspe.core.errors import InputError
 

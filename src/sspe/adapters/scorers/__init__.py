@@ -27,6 +27,10 @@ def make_scorer(spec: Any, settings: AdapterOptions, judge: Callable[[], Scorer]
             return BuiltinScorer(spec)
         if spec == "judge":
             return judge()
+        if spec in ("assertions", "assertions:judge"):
+            from sspe.adapters.scorers.assertions import Assertions
+
+            return Assertions(judge() if rest else None)
         if kind == "cmd":
             return CommandScorer(rest, settings.timeout)
         if provider := schemes.provider(kind):

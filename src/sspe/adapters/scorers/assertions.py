@@ -79,9 +79,10 @@ def _whole_json(text: str) -> Iterator[Any]:
         yield json.loads(text, parse_constant=int)  # NaN is no JSON
 
 
-def _json_within(text: str) -> Iterator[Any]:
+def _json_within(check: Assertion, text: str) -> Iterator[Any]:
+    """A bare list is more often a citation, so it counts only against a schema."""
     end = 0
-    for opening in re.finditer(r"[\[{]", text):
+    for opening in re.finditer(r"[\[{]" if check.value else r"\{", text):
         if opening.start() >= end:
             with suppress(ValueError, RecursionError):
                 value, end = json.JSONDecoder().raw_decode(text, opening.start())
@@ -132,7 +133,7 @@ CHECKS: dict[str, Callable[[Assertion, Execution], bool]] = {
     "starts-with": lambda check, run: run.output.startswith(check.text),
     "regex": _regex,
     "is-json": lambda check, run: _fits_schema(check, _whole_json(run.output)),
-    "contains-json": lambda check, run: _fits_schema(check, _json_within(run.output)),
+    "contains-json": lambda check, run: _fits_schema(check, _json_within(check, run.output)),
     "levenshtein": _levenshtein,
     "word-count": _word_count,
     "latency": lambda check, run: _at_most(check, run.seconds, 1000),

@@ -2,22 +2,24 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from sspe.adapters import schemes
-from sspe.adapters.tasks.fields import make_task
-from sspe.adapters.tasks.formats import read_rows
+from sspe.adapters.tasks.exports import EXPORT_MARK
+from sspe.adapters.tasks.row import is_own_scorer
+from sspe.adapters.tasks.sources import Reader
+from sspe.adapters.tasks.sources import Source as Source
 from sspe.adapters.tasks.values import key_of
 from sspe.core.data import Task, counted
 from sspe.core.errors import InputError
 from sspe.core.options import TaskOptions
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | Task
 Sources = Source | Iterable[Source]
 DRAFT_MARK = {"origin": "model-written"}
-SKILL_CASES = Path("evals", "evals.json")
+UNSCORED_CURE = (
+    "Give each a `score` (true, false, or 0 to 1), a `rating`, a `correction` or an `expected` "
+    "answer, or give a --scorer of your own."
+)
 
 
 def as_list(sources: Sources) -> list[Source]:
@@ -25,22 +27,50 @@ def as_list(sources: Sources) -> list[Source]:
 
 
 def read_tasks(
-    sources: Sources, settings: TaskOptions, notify: Callable[[str], None]
+    sources: Sources,
+    settings: TaskOptions,
+    notify: Callable[[str], None],
+    placeholders: Sequence[str] = (),
 ) -> list[Task]:
-    """Files and dicts, in the order given, as one stream."""
-    tasks: list[Task] = []
-    for position, source in enumerate(as_list(sources), 1):
-        if isinstance(source, Task):
-            tasks.append(source)
-        elif isinstance(source, str) and (provided := _provided(source)):
-            tasks += provided
-        elif isinstance(source, str | os.PathLike):
-            tasks += _read_file(Path(os.path.expanduser(source)), settings, notify)
-        else:
-            tasks.append(make_task(source, settings, None, position))
-    _refuse_unknown_metadata(tasks, settings)
-    _name_similar_groups(tasks, notify)
-    return _without_unscored_logs(tasks, notify)
+    """Files and dicts, in the order given, as one stream.
+
+    A column that one of the skill's `placeholders` names is shared with the agent, unless it tells
+    the answer.
+    """
+    tasks = read_all(sources, settings, notify, placeholders).tasks
+    kept = [task for task in tasks if not is_unscored(task, settings)]
+    if len(kept) < len(tasks):
+        first = next(task.where for task in tasks if is_unscored(task, settings))
+        if not kept:
+            raise InputError(
+                f"{first}: no logged run has a usable score, so nothing says which went wrong. "
+                f"{UNSCORED_CURE}"
+            )
+        notify(
+            f"Left out {counted(len(tasks) - len(kept), 'logged run')} with no score, the first at "
+            f"{first}. {UNSCORED_CURE}"
+        )
+    return kept
+
+
+def read_all(
+    sources: Sources,
+    settings: TaskOptions,
+    notify: Callable[[str], None],
+    placeholders: Sequence[str] = (),
+) -> Reader:
+    """Also the logged runs that nothing scores, and each file's format."""
+    reader = Reader(settings, notify, list(dict.fromkeys(placeholders)))
+    reader.read(as_list(sources))
+    _refuse_unknown_metadata(reader.tasks, settings)
+    _name_similar_groups(reader.tasks, notify)
+    return reader
+
+
+def is_unscored(task: Task, settings: TaskOptions) -> bool:
+    if not task.recorded or task.recorded.score or task.answers or task.expectations:
+        return False
+    return not (task.scorer or any(map(is_own_scorer, settings.scorer or ())))
 
 
 def grouped_by_file(tasks: list[Task]) -> list[Task]:
@@ -49,7 +79,7 @@ def grouped_by_file(tasks: list[Task]) -> list[Task]:
     names = files if len(set(files.values())) == len(files) else {path: path for path in files}
     return [
         task
-        if task.group or not task.source
+        if task.group or not task.source or _is_exported(task)
         else task.model_copy(update={"group": names[task.source]})
         for task in tasks
     ]
@@ -57,27 +87,14 @@ def grouped_by_file(tasks: list[Task]) -> list[Task]:
 
 def several_ungrouped_files(tasks: list[Task]) -> bool:
     """Drafts are more tasks of the kind that they were drafted from, and no group of their own."""
-    ungrouped = [task for task in tasks if task.group is None]
+    ungrouped = [task for task in tasks if task.group is None and not _is_exported(task)]
     originals = [task for task in ungrouped if not DRAFT_MARK.items() <= task.metadata.items()]
     return len({task.source for task in originals or ungrouped}) > 1
 
 
-def _read_file(path: Path, settings: TaskOptions, notify: Callable[[str], None]) -> list[Task]:
-    if os.path.isfile(path / SKILL_CASES):
-        path /= SKILL_CASES
-    rows = read_rows(path, settings, notify)
-    if not rows:
-        raise InputError(f"{path} holds no tasks. Each needs at least an input.")
-    return [make_task(row, settings, path, line) for line, row in rows]
-
-
-def _provided(source: str) -> list[Task]:
-    """The tasks of SCHEME:NAME or SCHEME:NAME:FOLDER. None, if the source is no such name."""
-    scheme, colon, rest = source.partition(":")
-    name, _, folder = rest.partition(":")
-    if not (colon and (provider := schemes.provider(scheme))):
-        return []
-    return list(provider.load_all(name, Path(folder).expanduser() if folder else None))
+def _is_exported(task: Task) -> bool:
+    """An exporter starts a new file for each hour or session, not for each kind of task."""
+    return EXPORT_MARK.items() <= task.metadata.items()
 
 
 def _refuse_unknown_metadata(tasks: list[Task], settings: TaskOptions) -> None:
@@ -98,24 +115,3 @@ def _name_similar_groups(tasks: list[Task], notify: Callable[[str], None]) -> No
             notify(
                 f"{task.where}: the groups {group!r} and {first!r} look alike, but count as two."
             )
-
-
-def _without_unscored_logs(tasks: list[Task], notify: Callable[[str], None]) -> list[Task]:
-    def unscored(task: Task) -> bool:
-        has_answer = task.answers or task.expectations or task.scorer
-        return bool(task.recorded and task.recorded.score is None and not has_answer)
-
-    skipped = [task for task in tasks if unscored(task)]
-    if not skipped:
-        return tasks
-    cure = "Give each a `score` (true, false, or 0 to 1), a `correction` or an `expected` answer."
-    if len(skipped) == sum(task.recorded is not None for task in tasks):
-        raise InputError(
-            f"{skipped[0].where}: no logged run has a usable score, so nothing says which went "
-            f"wrong. {cure}"
-        )
-    notify(
-        f"Left out {counted(len(skipped), 'logged run')} with no score, the first at "
-        f"{skipped[0].where}. {cure}"
-    )
-    return [task for task in tasks if not unscored(task)]

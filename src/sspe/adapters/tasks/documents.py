@@ -3,25 +3,34 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sspe.adapters.tasks.fields import SPLITS, SkillCase
+from sspe.adapters.tasks.inputs import Inputs
+from sspe.adapters.tasks.names import SPLITS
+from sspe.adapters.tasks.shapes.skill_creator import skill_case
 from sspe.adapters.tasks.sizes import Malformed
 from sspe.adapters.tasks.values import Listing, key_of
 
 LIST_NAMES = ("tasks", "evals")
 
 
-def has_input(value: Any, inputs: Collection[str]) -> bool:
-    return isinstance(value, dict) and any(map(inputs.__contains__, map(key_of, value)))
+def has_input(value: Any, keys: Collection[str]) -> bool:
+    return isinstance(value, dict) and any(map(keys.__contains__, map(key_of, value)))
 
 
-def is_task(value: Any, inputs: Collection[str]) -> bool:
-    if not has_input(value, inputs):
+def is_task(value: Any, inputs: Inputs) -> bool:
+    """A wrapper may have a field with an input's name too."""
+    keys: Collection[str]
+    names: Collection[str]
+    if has_input(value, inputs.usual):
+        names, keys = LIST_NAMES, inputs.usual
+    elif has_input(value, inputs.all):
+        names, keys = value.keys() - {"assert"}, inputs.all
+    else:
         return False
-    lists = [value[name] for name in LIST_NAMES if isinstance(value.get(name), list)]
-    return not (lists and any(has_input(item, inputs) for items in lists for item in items))
+    lists = [value[name] for name in names if isinstance(value.get(name), list)]
+    return not (lists and any(has_input(item, keys) for items in lists for item in items))
 
 
-def rows_in(line: int, value: Any, inputs: Collection[str]) -> Iterator[tuple[int, Any]]:
+def rows_in(line: int, value: Any, inputs: Inputs) -> Iterator[tuple[int, Any]]:
     if isinstance(value, Listing):
         yield from zip(value.lines, value, strict=True)
         return
@@ -34,31 +43,23 @@ def rows_in(line: int, value: Any, inputs: Collection[str]) -> Iterator[tuple[in
     for name, listing in lists.items():
         for start, row in zip(listing.lines, listing, strict=True):
             if isinstance(row, dict) and name == "evals":
-                row = _skill_case(row)
+                row = skill_case(row)
             elif isinstance(row, dict) and len(lists) > 1 and "split" not in map(key_of, row):
                 row = row | {"split": name}
             yield start, row
 
 
-def _task_lists(wrapper: Any, inputs: Collection[str]) -> dict[str, Listing]:
+def _task_lists(wrapper: Any, inputs: Inputs) -> dict[str, Listing]:
     members = wrapper.items() if isinstance(wrapper, dict) else ()
     lists = {name: value for name, value in members if isinstance(value, Listing)}
-    filled = {n: rows for n, rows in lists.items() if any(has_input(r, inputs) for r in rows)}
+
+    def having(keys: Collection[str]) -> dict[str, Listing]:
+        return {n: rows for n, rows in lists.items() if any(has_input(r, keys) for r in rows)}
+
+    filled = having(inputs.usual) or having(inputs.all)
     named = {n: rows for n, rows in (filled or lists).items() if n in LIST_NAMES}
     if named or filled:
         return named or filled
     # No list has the input field. If only one could be meant, its first row gets the complaint.
     objects = {n: rows for n, rows in lists.items() if rows and isinstance(rows[0], dict)}
     return objects if len(objects) == 1 else {}
-
-
-def _skill_case(case: dict[str, Any]) -> SkillCase:
-    """A case of skill-creator's evals.json. All that it expects is prose for the judge."""
-    row, prose = SkillCase(case), []
-    for name in ("expected_output", "expectations", "assertions"):
-        given = row.pop(name, None) or []
-        for item in given if isinstance(given, list) else [given]:
-            worded = isinstance(item, dict) and (item.get("text") or item.get("description"))
-            prose.append(worded or item)
-    row["expectations"] = prose
-    return row

@@ -1,180 +1,118 @@
-"""Turn one row, from any format, into a task."""
+"""Turn rows, from any format, into tasks."""
 
-import json
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from itertools import dropwhile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from sspe.adapters.scorers.custom import read_score
 from sspe.adapters.tasks.attachments import attachments
-from sspe.adapters.tasks.sizes import MAX_TASK_SIZE, Malformed
-from sspe.adapters.tasks.values import decimal, is_blank, key_of, plain, room_after, typed_text
-from sspe.core.data import Execution, Message, Recorded, Role, Score, Task, TaskFile
-from sspe.core.errors import InputError
+from sspe.adapters.tasks.names import EXPECTED, INPUT, SPLITS, tells_the_answer
+from sspe.adapters.tasks.row import Entry, Reading, Row
+from sspe.adapters.tasks.shapes import LOGS, SHAPES, Shape, reshape
+from sspe.adapters.tasks.shapes.skill_creator import SkillCase
+from sspe.adapters.tasks.times import read_times
+from sspe.adapters.tasks.values import as_lines, is_blank, key_of, list_in_cell, plain, typed_text
+from sspe.core.data import Message, Role, Task, TaskFile
 from sspe.core.options import TaskOptions
 
-__all__ = ["FIELDS", "INPUT", "SPLITS", "SkillCase", "key_of", "make_task"]
+__all__ = ["SPLITS", "key_of", "make_task", "make_tasks"]
 
-INPUT = ("input", "question", "prompt", "query", "messages")
-EXPECTED = ("expected", "answer", "answers", "target", "label", "reference")
-FIELDS = (*INPUT, *EXPECTED, "expectations", "id", "group", "split", "scorer", "agent", "files")
-SPLITS: dict[str, Role] = {
-    "stream": "stream", "train": "stream",
-    "bank": "bank", "val": "bank", "validation": "bank",
-    "held_out": "held_out", "test": "held_out",
-}  # fmt: skip
-T = TypeVar("T")
+TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-class SkillCase(dict[str, Any]):
-    """A row whose `files` are relative to the skill's root."""
+def make_task(
+    values: Any,
+    settings: TaskOptions,
+    path: Path | None,
+    line: int,
+    placeholders: Sequence[str] = (),
+) -> Task:
+    """A task in our own fields, as an application reports it."""
+    reading = Reading(settings, lambda _: None, placeholders)
+    return make_tasks([Entry(path, line, values)], reading, [LOGS])[0]
 
 
-class Row:
-    """Hands out each field once. What is left over is metadata."""
-
-    def __init__(self, values: Mapping[str, Any], where: str) -> None:
-        self.where = where
-        self.names: dict[str, str] = {}
-        self.left: dict[str, Any] = {}
-        room = MAX_TASK_SIZE
-        for given, value in values.items():
-            name = str(given).strip()
-            if (key := key_of(name)) in self.names:
-                raise self.error(name, f"it repeats '{self.names[key]}'. Rename one")
-            try:
-                # Most names and values are plain text, which needs no closer look.
-                if type(value) is str and value.isascii() and name.isascii() and len(value) < room:
-                    room -= len(value)
-                else:
-                    room = room_after(value, room_after(name, room))
-            except ValueError as error:
-                raise self.error(name, str(error)) from error
-            self.names[key], self.left[key] = name, value
-
-    def take(self, keys: tuple[str, ...], read: Callable[[Any], T]) -> T | None:
-        """The first of these fields that is filled in."""
-        for key in keys:
-            if key in self.left and not is_blank(value := self.left.pop(key)):
-                try:
-                    return read(value)
-                except (ValueError, TypeError, OSError) as error:
-                    raise self.error(self.names[key], str(error)) from error
-        return None
-
-    def named(self, name: str, flag: str) -> tuple[str]:
-        if key_of(name) not in self.names:
-            raise self.error(name, f"{flag} names it, but there is only {self.listing}")
-        return (key_of(name),)
-
-    @property
-    def listing(self) -> str:
-        return ", ".join(self.names.values())[:300] or "an empty object"
-
-    def error(self, field: str, problem: str) -> InputError:
-        return Malformed(problem, field=field).located(self.where)
+def make_tasks(
+    entries: Iterable[Entry], reading: Reading, shapes: Iterable[Shape] = SHAPES
+) -> list[Task]:
+    """Of one file, since only a whole column tells how its numbers and dates are meant."""
+    rows = [Row(entry, reading) for entry in entries]
+    reshape(rows, shapes)
+    read_times(rows)
+    blanks = {key: "" for row in rows for key in row.offered if key in reading.shown}
+    for row in rows:
+        row.offered = blanks | row.offered  # JSON leaves out what a table leaves empty
+        if row.left_out:
+            reading.left_out.setdefault(row.left_out, []).append(row.where)
+    return _grouped_by_skill([_task(row) for row in rows if not row.left_out])
 
 
-def make_task(values: Any, settings: TaskOptions, path: Path | None, line: int) -> Task:
-    where = f"{path}, line {line}" if path else f"task {line}"
-    if not isinstance(values, Mapping):
-        raise InputError(f"{where}: a task must be an object with an 'input' field.")
-    row = Row(values, where)
-    given, recorded = _split_log(_input(row, settings), row)
-    trigger = row.take(("should_trigger",), _trigger)
-    scorer = row.take(("scorer",), _texts) or (() if trigger is None else ("trigger",))
+def _task(row: Row) -> Task:
+    settings = row.reading.settings
+    given = _input(row, settings)
+    trigger = row.take("should_trigger", _trigger)
+    scorer = row.take("scorer", _texts) or ()
+    if not scorer and trigger is not None:
+        scorer = ("trigger",)
+    elif not (scorer or settings.scorer or row.first(["expectations"])) and row.scorer:
+        scorer = (row.scorer,)
     expected = _expected(row, settings, as_json="json" in (scorer or settings.scorer or ()))
-    group = settings.group_field
+    group = row.require(settings.group_field, "--group-field") if settings.group_field else "group"
+    filling = _filling(row, expected)
 
     def files(value: Any) -> tuple[TaskFile, ...]:
-        return attachments(_texts(value), path, in_skill=isinstance(values, SkillCase))
+        in_skill = isinstance(row.entry.value, SkillCase)
+        return attachments(_texts(value), row.entry.path, in_skill=in_skill)
 
     return Task(
         input=given,
-        recorded=recorded,
+        recorded=row.recorded,
         expected=expected if trigger is None else trigger,
         should_trigger=trigger,
-        expectations=row.take(("expectations",), _texts) or (),
-        id=row.take(("id",), _name) or "",
-        group=row.take(row.named(group, "--group-field") if group else ("group",), _name),
-        split=row.take(("split",), _split),
+        expectations=row.take("expectations", _texts) or (),
+        id=row.take("id", _name) or "",
+        group=row.take(group, _name),
+        split=row.take("split", _split),
         scorer=scorer,
-        agent=row.take(("agent",), _name),
-        files=row.take(("files",), files) or (),
-        shared=_shared(row, settings),
-        metadata={row.names[key]: plain(v) for key, v in row.left.items() if not is_blank(v)},
-        source=str(path or ""),
-        line=line,
+        agent=row.take("agent", _name),
+        files=row.take("files", files) or (),
+        shared=tuple(dict.fromkeys((*_shared(row, settings), *filling))),
+        metadata={row.names[k]: plain(v) for k, v in row.left.items() if not is_blank(v)} | filling,
+        time=row.time,
+        source=str(row.entry.path or ""),
+        line=row.entry.line,
     )
 
 
 def _input(row: Row, settings: TaskOptions) -> str | tuple[Message, ...]:
-    columns = [row.named(name, "--input-field") for name in settings.input_field or ()]
-    if "messages" in row.left:
-        row.left["messages"] = _list_in_cell(row.left["messages"])
-    if len(columns) > 1:
-        given: Any = "\n".join(filter(None, (row.take(column, typed_text) for column in columns)))
-    else:
-        given = row.take(columns[0] if columns else INPUT, _prompt)
+    for name in settings.input_field or ():
+        row.require(name, "--input-field")
+    given: str | tuple[Message, ...] | None
+    if len(row.input_keys) > 1:
+        given = "\n".join(filter(None, (row.take(key, typed_text) for key in row.input_keys)))
+    elif row.input_keys:
+        given = row.take(row.input_keys[0], _prompt)
+    else:  # the skill is a template, and its columns are all that there is
+        named = [name for name in row.reading.placeholders if key_of(name) != row.answer_key]
+        given = as_lines({name: row.offered.get(key_of(name)) for name in named})
     if not given:
-        present = (row.names[key] for key in INPUT if key in row.names)
+        present = (row.names[key] for key in (*row.input_keys, *INPUT) if key in row.names)
         raise row.error(
             settings.input_field[0] if settings.input_field else next(present, INPUT[0]),
             f"it is missing or empty (found {row.listing}). Fill it in, or name its column "
             "with --input-field",
         )
-    return given  # type: ignore[no-any-return]
+    return given
 
 
 def _prompt(value: Any) -> str | tuple[Message, ...]:
-    if isinstance(value, list | tuple):
-        return tuple(map(_message, value))
+    if isinstance(value, list | tuple):  # by now, of messages
+        return value[0].content if len(value) == 1 and not value[0].images else tuple(value)
     if isinstance(value, Mapping):
-        raise TypeError("it must be text or a list of chat messages, not an object")
-    return typed_text(value)
-
-
-def _message(value: Any) -> Message:
-    message = plain(value)
-    if isinstance(value, Mapping) and isinstance(value.get("content"), str | int | float):
-        message["content"] = typed_text(value["content"])
-    return Message.from_chat(message)
-
-
-def _split_log(
-    given: str | tuple[Message, ...], row: Row
-) -> tuple[str | tuple[Message, ...], Recorded | None]:
-    """A conversation that ends with the assistant is a recorded run of its last user turn."""
-    if isinstance(given, str):
-        return given, None
-    turns = [index for index, message in enumerate(given) if message.role == "user"]
-    if not turns or not (given[turns[-1]].content.strip() or given[turns[-1]].images):
-        raise row.error(
-            row.names.get("messages", "input"), "it needs a turn by the user, with text"
+        raise TypeError(
+            "it must be text or a list of chat messages, not an object. Name the text within it, "
+            f"as in --input-field FIELD.{next(iter(value), 'text')!s:.80}"
         )
-    asked, trace = given[: turns[-1] + 1], given[turns[-1] + 1 :]
-    if trace:  # its system message is the skill of that day, which audits must replace
-        asked = tuple(dropwhile(lambda message: message.role == "system", asked))
-    alone = asked[0].content if len(asked) == 1 and not asked[0].images else asked
-    if not trace:
-        return alone, None
-    answered = trace[-1].role == "assistant" and not trace[-1].tool_calls
-    run = Execution(
-        output=trace[-1].content if answered else "", trace=trace[:-1] if answered else trace
-    )
-    score = row.take(("score",), _score)
-    if correction := row.take(("correction",), typed_text):
-        score = Score(hard=False, feedback=f"The user corrected it: {correction}")
-    return alone, Recorded(execution=run, score=score)
-
-
-def _score(value: Any) -> Score:
-    if isinstance(value, str):  # a table's cell
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value.lower() if value.isalpha() else value)
-    return read_score(value)
+    return typed_text(value)
 
 
 def _expected(row: Row, settings: TaskOptions, *, as_json: bool) -> Any:
@@ -186,23 +124,15 @@ def _expected(row: Row, settings: TaskOptions, *, as_json: bool) -> Any:
         return plain(value) if as_json else [_answer(v) for v in value if v is not None] or None
 
     if "answers" in row.left:
-        row.left["answers"] = _list_in_cell(row.left["answers"])
-    column = settings.expected_field
-    return row.take(row.named(column, "--expected-field") if column else EXPECTED, read)
+        row.left["answers"] = list_in_cell(row.left["answers"])
+    if settings.expected_field:
+        row.require(settings.expected_field, "--expected-field")
+    row.offered.pop(row.answer_key or "", None)
+    return row.take(row.answer_key, read)
 
 
 def _answer(value: Any) -> Any:
     return plain(value) if isinstance(value, list | tuple | Mapping) else typed_text(value)
-
-
-def _list_in_cell(value: Any) -> Any:
-    """A table's cell holds a list as JSON."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(ValueError, RecursionError):
-            listed = json.loads(value, parse_float=decimal)
-            room_after(listed, MAX_TASK_SIZE)
-            return listed
-    return value
 
 
 def _name(value: Any) -> str:
@@ -213,7 +143,7 @@ def _name(value: Any) -> str:
 
 def _texts(value: Any) -> tuple[str, ...]:
     """A list, or one text. In a text, a list of them as JSON."""
-    value = _list_in_cell(value)
+    value = list_in_cell(value)
     listed = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | Path) for item in listed):
         raise TypeError("it must be text, or a list of texts")
@@ -221,9 +151,20 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _trigger(value: Any) -> bool | str:
-    name = _name(value)
-    words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-    return words.get(name.lower(), name)
+    return TRUTHS.get(_name(value).lower().removesuffix(".0"), _name(value))
+
+
+def _grouped_by_skill(tasks: list[Task]) -> list[Task]:
+    """Each skill's requests are a capability, so that taking a neighbour's is forgetting."""
+    if not any(isinstance(task.should_trigger, str) for task in tasks):
+        return tasks
+    names: dict[object, str] = {True: "any skill", False: "no skill"}
+    return [
+        task
+        if task.group or (wanted := task.should_trigger) is None
+        else task.model_copy(update={"group": names.get(wanted, wanted)})
+        for task in tasks
+    ]
 
 
 def _split(value: Any) -> Role:
@@ -236,7 +177,9 @@ def _shared(row: Row, settings: TaskOptions) -> tuple[str, ...]:
     """Metadata that the agent may see, under the names that --metadata gives."""
     for name in settings.metadata or ():
         key = key_of(name)
-        if key in row.names and key not in row.left:
+        holder, dot, _ = key.partition(".")
+        within = dot and (holder in (row.answer_key, "outputs") or tells_the_answer(holder))
+        if key in row.names and (key not in row.left or key == "assert" or within):
             raise row.error(
                 row.names[key],
                 "--metadata names it, but it is the task's answer or another of its own fields, "
@@ -245,3 +188,12 @@ def _shared(row: Row, settings: TaskOptions) -> tuple[str, ...]:
         if key in row.names:
             row.names[key] = name
     return tuple(name for name in settings.metadata or () if key_of(name) in row.left)
+
+
+def _filling(row: Row, expected: Any) -> dict[str, Any]:
+    """The values for the skill's placeholders, under the names that those have."""
+    for key in EXPECTED:
+        if key in row.offered and typed_text(row.offered[key]) == expected:
+            del row.offered[key]
+    keys = {name: key_of(name) for name in row.reading.placeholders}
+    return {name: plain(row.offered[key]) for name, key in keys.items() if key in row.offered}

@@ -1,64 +1,70 @@
-"""Turn a task file into rows, each with the line on which it starts."""
+"""Read a file's values, each with the line on which it starts. A table's values are its rows."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from sspe.adapters.tasks import documents, sheets
-from sspe.adapters.tasks.fields import INPUT
+from sspe.adapters.tasks.inputs import Inputs
 from sspe.adapters.tasks.json_text import read_json
 from sspe.adapters.tasks.sizes import FILE_TOO_LARGE, MAX_FILE_BYTES, MAX_TASKS, TOO_MANY, Malformed
 from sspe.adapters.tasks.tables import read_csv
-from sspe.adapters.tasks.values import key_of
 from sspe.core.errors import InputError
-from sspe.core.options import TaskOptions
 
-JSON = (".json", ".jsonl", ".ndjson")
+FORMATS = {
+    ".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON", ".yaml": "YAML", ".yml": "YAML",
+    ".csv": "CSV", ".tsv": "TSV", ".xlsx": "Excel", ".xlsm": "Excel", ".parquet": "Parquet",
+}  # fmt: skip
+SUFFIXES = tuple(FORMATS)
 JSON_START = re.compile(r"\s*[{\[]")
 FENCED = re.compile(r"(`{3,})\w* *(\n.*\n)\1\s*", re.DOTALL)
 OTHER_SHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
-def read_rows(
-    path: Path, settings: TaskOptions, notify: Callable[[str], None]
+def format_of(path: Path) -> str:
+    return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix, "text")
+
+
+def read_values(
+    path: Path, encoding: str, inputs: Inputs, notify: Callable[[str], None]
 ) -> list[tuple[int, Any]]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise Malformed(FILE_TOO_LARGE)
-        rows = list(islice(_rows(path, settings, notify), MAX_TASKS + 1))
-        if len(rows) > MAX_TASKS:
+        values = list(islice(_values(path, encoding, inputs, notify), MAX_TASKS + 1))
+        if len(values) > MAX_TASKS:
             raise Malformed(TOO_MANY)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file ({error}). Fetch it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except Malformed as error:
         raise error.located(path) from error
-    return rows
+    return values
 
 
-def _rows(
-    path: Path, settings: TaskOptions, notify: Callable[[str], None]
+def _values(
+    path: Path, encoding: str, inputs: Inputs, notify: Callable[[str], None]
 ) -> Iterable[tuple[int, Any]]:
-    suffix = path.suffix.lower()
-    inputs = dict.fromkeys(map(key_of, settings.input_field or INPUT))
-    if suffix in (".xlsx", ".xlsm"):
+    kind = format_of(path)
+    if kind == "Excel":
         return sheets.read_excel(path, inputs, notify)
-    if suffix == ".parquet":
+    if kind == "Parquet":
         return sheets.read_parquet(path)
-    if suffix in OTHER_SHEETS:
+    if (suffix := path.suffix.lower()) in OTHER_SHEETS:
         raise Malformed(f"{suffix} files cannot be read. Save it as .xlsx or CSV")
-    text = _unfenced(_text(path, settings.encoding))
-    if suffix in (".yaml", ".yml"):
+    text = _unfenced(_text(path, encoding))
+    if kind == "YAML":
         from sspe.adapters.tasks.yaml_text import read_yaml
 
-        values = read_yaml(text)
-    elif suffix in JSON or (suffix not in (".csv", ".tsv") and JSON_START.match(text)):
-        values = read_json(text, partial(documents.is_task, inputs=inputs))
-    else:
-        return read_csv(text, inputs, "\t" if suffix == ".tsv" else ",")
-    return (row for line, value in values for row in documents.rows_in(line, value, inputs))
+        return read_yaml(text)
+    if kind == "JSON" or (kind == "text" and JSON_START.match(text)):
+        return read_json(text, lambda value: documents.is_task(value, inputs))
+    return read_csv(text, inputs, "\t" if kind == "TSV" else ",")
 
 
 def _unfenced(text: str) -> str:
@@ -67,7 +73,7 @@ def _unfenced(text: str) -> str:
 
 
 def _text(path: Path, encoding: str) -> str:
-    with path.open("rb") as file:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)  # a pipe has no size to ask for
     if len(content) > MAX_FILE_BYTES:
         raise Malformed(FILE_TOO_LARGE)

@@ -19,6 +19,7 @@ from sspe.adapters.tasks.values import Listing, decimal, room_after
 SPACE = re.compile(r"[ \t\n\ufeff]*")  # files that were joined keep their byte-order marks
 STRIDE = MAX_TASK_SIZE // 8
 LARGE = MAX_TASK_SIZE // 16  # such a value is measured at once, before more like it pile up
+BATCHES = ("resourceSpans", "scopeSpans")  # OTLP's. The limit on a task's size is for each span
 
 
 class Oversized(Malformed):
@@ -54,7 +55,10 @@ def read_json(text: str, is_task: Callable[[Any], bool]) -> Iterator[tuple[int, 
             if opening != "{":
                 raise
         cursor.position, cursor.line = start, line
-        yield line, cursor.wrapper()
+        try:
+            yield line, cursor.wrapper()
+        except RecursionError as error:
+            raise Malformed(TOO_DEEP, line) from error
 
 
 class Cursor:
@@ -96,10 +100,11 @@ class Cursor:
         self._move(self._offset + end)
         return value
 
-    def listing(self) -> Listing:
+    def listing(self, *, of_wrappers: bool = False) -> Listing:
         listing = Listing()
         for _ in self._entries("]"):
-            listing.add(self.line, self.value())
+            wraps = of_wrappers and self.peek() == "{"
+            listing.add(self.line, self.wrapper() if wraps else self.value())
             self._listed += 1
             if self._listed > MAX_TASKS:
                 raise Malformed(TOO_MANY, self.line)
@@ -114,7 +119,10 @@ class Cursor:
             if name in members:
                 raise Malformed("it is given twice. Keep one", self.line, name)
             self._expect(":")
-            members[name] = self.listing() if self.peek() == "[" else self.value()
+            if self.peek() == "[":
+                members[name] = self.listing(of_wrappers=name in BATCHES)
+            else:
+                members[name] = self.value()
         return members
 
     def _entries(self, closing: str) -> Iterator[None]:

@@ -4,14 +4,16 @@ import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from sspe.adapters.tasks.inputs import Inputs
 from sspe.adapters.tasks.sizes import FILE_TOO_LARGE, MAX_FILE_BYTES, MAX_TASKS, TOO_MANY, Malformed
-from sspe.adapters.tasks.tables import HEADER_WITHIN, Cells, find_header, names_input, rows_under
+from sspe.adapters.tasks.tables import HEADER_WITHIN, Cells, find_header, rows_under
+from sspe.adapters.tasks.values import key_of
 from sspe.core.errors import require
 
 LAST_ROW = 1_048_576  # of an Excel sheet
@@ -33,9 +35,7 @@ def _readable_as(kind: str) -> Iterator[None]:
         ) from error
 
 
-def read_excel(
-    path: Path, inputs: Collection[str], notify: Callable[[str], None]
-) -> list[tuple[int, Any]]:
+def read_excel(path: Path, inputs: Inputs, notify: Callable[[str], None]) -> list[tuple[int, Any]]:
     """The first visible sheet that has a column for the input."""
     openpyxl = require("openpyxl", "tables")
     with _readable_as("Excel"):
@@ -49,7 +49,8 @@ def read_excel(
                 if top := list(islice(rest, HEADER_WITHIN)):
                     header = find_header(top, inputs)
                     tables.append((sheet.title, header, chain(top[top.index(header) + 1 :], rest)))
-            fitting = [table for table in tables if names_input(table[1][1], inputs)] or tables[:1]
+            fitting = [table for table in tables if inputs.likelihood(table[1][1])] or tables[:1]
+            fitting.sort(key=lambda table: inputs.usual.keys().isdisjoint(map(key_of, table[1][1])))
             if not fitting:
                 return []
             (title, header, rows), *others = fitting

@@ -2,12 +2,12 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import Any
 
-from sspe.adapters.tasks.fields import FIELDS
+from sspe.adapters.tasks.inputs import Inputs
 from sspe.adapters.tasks.sizes import MAX_TASK_SIZE, TOO_LARGE, Malformed
 from sspe.adapters.tasks.values import key_of
 
@@ -17,7 +17,7 @@ DELIMITERS = ",;\t|"
 LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def read_csv(text: str, inputs: Collection[str], usual: str) -> Iterator[tuple[int, Any]]:
+def read_csv(text: str, inputs: Inputs, usual: str) -> Iterator[tuple[int, Any]]:
     """The delimiter is the one that makes the best header."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TASK_SIZE))
 
@@ -26,7 +26,7 @@ def read_csv(text: str, inputs: Collection[str], usual: str) -> Iterator[tuple[i
         with suppress(Malformed):
             top.extend(islice(_cells(text, delimiter, padded=True, strict=False), HEADER_WITHIN))
         header = find_header(top, inputs)
-        return (_likelihood(header[1], inputs), len(header[1])), header
+        return (inputs.likelihood(header[1]), len(header[1])), header
 
     headers = {delimiter: best_header(delimiter) for delimiter in (usual, *DELIMITERS)}
     delimiter = max(headers, key=lambda delimiter: headers[delimiter][0])
@@ -66,37 +66,24 @@ def _cells(
         ) from error
 
 
-def find_header(top: list[Cells], inputs: Collection[str]) -> Cells:
+def find_header(top: list[Cells], inputs: Inputs) -> Cells:
     """The row that names the input and the most other fields. Failing that, the first widest."""
     return max(
         top,
-        key=lambda row: (named := _likelihood(row[1], inputs), named or sum(map(bool, row[1]))),
+        key=lambda row: (named := inputs.likelihood(row[1]), named or sum(map(bool, row[1]))),
         default=(1, []),
     )
 
 
-def names_input(cells: list[str], inputs: Collection[str]) -> bool:
-    return _likelihood(cells, inputs) > 0
-
-
-def _likelihood(cells: list[str], inputs: Collection[str]) -> int:
-    keys = set(map(key_of, set(cells))) - {""}
-    if keys.isdisjoint(inputs):
-        return 0
-    return len(keys & {*FIELDS, *inputs}) + (len(keys) > 1)  # a title may be the one word "Prompt"
-
-
-def rows_under(
-    header: Cells, rows: Iterable[Cells], inputs: Collection[str]
-) -> Iterator[tuple[int, Any]]:
+def rows_under(header: Cells, rows: Iterable[Cells], inputs: Inputs) -> Iterator[tuple[int, Any]]:
     top, heading = header
     names = [" ".join(cell.split()) for cell in heading]
-    if not names_input(names, inputs):
+    if not inputs.likelihood(names):
         raise Malformed(
             f"no column has that name (found {', '.join(filter(None, names[:50]))[:300]}). "
             "Add a header row, or name the column with --input-field",
             top,
-            next(iter(inputs)),
+            next(iter(inputs.usual)),
         )
     while not names[-1]:
         names.pop()

@@ -1,13 +1,25 @@
 """Values as the readers hand them over: a number remembers how it was typed."""
 
+import ast
+import json
 import math
+import re
 import unicodedata
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Self
 
 from sspe.adapters.tasks.sizes import MAX_DEPTH, MAX_TASK_SIZE, TOO_DEEP, TOO_LARGE, VALUE_SIZE
 from sspe.core.data import as_text
+
+LONGEST_LITERAL = 100_000
+# NumPy prints array(['a' 'b'], dtype=object), at times without commas.
+NUMPY = re.compile(
+    r"""(?P<quoted>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(?P<gap>\s+(?=['"]))?"""
+    r"|array\(|,\s*dtype=[^()]*+(?=\))"
+)
 
 
 class Typed(str):
@@ -101,3 +113,53 @@ def room_after(value: Any, room: int, depth: int = 1) -> int:
     if room < 0:
         raise ValueError(TOO_LARGE)
     return room
+
+
+def list_in_cell(value: Any) -> Any:
+    """A table's cell holds a list as JSON."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            return _within_limits(json.loads(value, parse_float=decimal))
+    return value
+
+
+def structured(value: Any) -> Any:
+    """A cell's list or object: as JSON, or as pandas writes those of Python and NumPy."""
+    if not isinstance(value, str):
+        return value.tolist() if hasattr(value, "tolist") else value
+    text = value.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}"):
+        return value
+    with suppress(ValueError, RecursionError):
+        return _within_limits(json.loads(text, parse_float=decimal))
+    if len(text) <= LONGEST_LITERAL:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            with warnings.catch_warnings(action="ignore"):  # about escapes
+                literal = ast.literal_eval(NUMPY.sub(_as_python, text))
+            return _within_limits(plain(literal)) if isinstance(literal, list | dict) else value
+    return value
+
+
+def _as_python(match: re.Match[str]) -> str:
+    if quoted := match["quoted"]:
+        return f"{quoted}, " if match["gap"] else quoted
+    return "(" if match[0] == "array(" else ""
+
+
+def _within_limits(value: Any) -> Any:
+    room_after(value, MAX_TASK_SIZE)
+    return value
+
+
+def members(value: Any) -> dict[str, Any]:
+    """An object's members by key. Nothing, for what is no object."""
+    value = structured(value)
+    return {key_of(str(k)): v for k, v in value.items()} if isinstance(value, Mapping) else {}
+
+
+def as_lines(values: Mapping[str, Any]) -> str:
+    """Several values as one input. A single one needs no name."""
+    filled = {name: typed_text(value) for name, value in values.items() if not is_blank(value)}
+    return "\n".join(
+        f"{name}: {text}" if len(filled) > 1 else text for name, text in filled.items()
+    )

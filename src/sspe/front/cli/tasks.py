@@ -1,6 +1,6 @@
 """`sspe tasks`: show how task files are read, or draft more."""
 
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from sspe.front.cli.terminal import Terminal
     from sspe.session.settings import Settings
 
-SHOWN = 5
 DRAFTING = ("model", "base_url", "reasoning_effort", "timeout", "guidance")
 DRAFTING_BUDGET = ("max_tokens", "max_cost", "rollout_cost")
 
@@ -38,7 +37,8 @@ def tasks(
     """Show how task files are read, and the role of each task. With --json, one task a line."""
     from contextlib import nullcontext
 
-    from sspe.adapters.tasks import grouped_by_file, read_tasks, several_ungrouped_files
+    from sspe.adapters.tasks import grouped_by_file, is_unscored, read_all, several_ungrouped_files
+    from sspe.front.cli.tasks_output import show_tasks
     from sspe.session.evaluate import roles_of
     from sspe.session.setup import settings_for
     from sspe.store.folder import Run
@@ -49,13 +49,15 @@ def tasks(
         raise InputError("--out names the file for drafts. Add --draft N.")
     with Run(run_folder(run)) if run else nullcontext() as opened:
         settings = settings_for(options, opened.setup if opened else None)
-        read = read_tasks(files, settings, terminal.note)
+        reader = read_all(files, settings, terminal.note)
+        read = reader.tasks
         read = grouped_by_file(read) if several_ungrouped_files(read) else read
-        roles = roles_of(read, opened, settings)
+        usable = [task for task in read if not is_unscored(task, settings)]
+        roles = roles_of(usable, opened, settings)
     if draft is None:
-        _show(terminal, read, roles)
+        show_tasks(terminal, read, roles, reader.formats, settings)
     else:
-        _draft(terminal, settings, read, roles, draft, out, skill)
+        _draft(terminal, settings, usable or read, defaultdict(str, roles), draft, out, skill)
 
 
 def _draft(
@@ -85,38 +87,3 @@ def _draft(
             )
     for row in drafter.rows:
         terminal.data(row)
-
-
-def _show(terminal: "Terminal", read: list["Task"], roles: dict[str, str]) -> None:
-    from sspe.front.cli.show import shortened
-
-    for task in read if terminal.as_json else ():
-        shown = task.model_dump(mode="json", include={"input", "expected", "group", "metadata"})
-        rest = task.model_dump(
-            mode="json", include={"scorer", "expectations", "agent"}, exclude_defaults=True
-        )
-        names = {"files": [file.name for file in task.files]} if task.files else {}
-        terminal.data(
-            {"id": task.label, **shown, "split": roles[task.identity] or None, **rest, **names}
-        )
-    counts = Counter((task.group, roles[task.identity]) for task in read)
-    groups = Counter(task.group for task in read)
-    terminal.table(
-        ["Group", "Tasks", "Stream", "Bank", "Held out"],
-        (
-            [g or "(none)", n, *(counts[g, role] for role in ("stream", "bank", "held_out"))]
-            for g, n in groups.items()
-        ),
-    )
-    terminal.say()
-    terminal.table(
-        ["Task", "Input", "Expected"],
-        (
-            [t.label, shortened(t.text), shortened(" | ".join([*t.answers, *t.expectations]), 40)]
-            for t in read[:SHOWN]
-        ),
-    )
-    if other := list(dict.fromkeys(name for task in read for name in task.metadata)):
-        terminal.say(
-            f"\nMetadata, hidden from the agent unless --metadata names it: {', '.join(other)}"
-        )

@@ -1,0 +1,51 @@
+"""What columns are called, as keys: see `values.key_of`."""
+
+from sspe.core.data import Role
+
+
+def spelt(names: str) -> tuple[str, ...]:
+    """Each name with its underscores and without, as `groundTruth` has the key `groundtruth`."""
+    return tuple(dict.fromkeys(n for name in names.split() for n in (name, name.replace("_", ""))))
+
+
+INPUT = ("input", "question", "prompt", "query", "messages")
+EXPECTED = ("expected", "answer", "answers", "target", "label", "reference")
+CONTROLS = ("expectations", "id", "group", "split", "scorer", "agent", "files", "should_trigger")
+FIELDS = (*INPUT, *EXPECTED, *CONTROLS)
+SPLITS: dict[str, Role] = {
+    "stream": "stream", "train": "stream",
+    "bank": "bank", "val": "bank", "validation": "bank",
+    "held_out": "held_out", "test": "held_out",
+}  # fmt: skip
+
+# Other tools' names. They count only in a row that has none of the names above.
+OTHER_INPUT = spelt(
+    "user_input user_message user_query user_prompt input_text question_text question_stem problem"
+)
+OTHER_EXPECTED = spelt(
+    "ideal ground_truth ground_truths expected_output expected_answer expected_response "
+    "expected_result reference_answer reference_output references ideal_answer correct_answer "
+    "gold_answer golden_answer golden_answers gold_label gold final_answer best_answer targets "
+    "answer_key answer_idx answer_index correct_answer_num correct_option"
+)
+# What to expect in a data set, and what happened in a log.
+REPLY = spelt("output response completion reply actual_output model_output output_text")
+# `target`, `label` and `reference` may mean something else, so they count only where they are used.
+TELLING = {
+    "answer", "answers", "assert", *OTHER_EXPECTED,
+    *spelt("solution rationale reasoning explanation cot cot_content long_answer target_scores"),
+}  # fmt: skip
+TELLING_STARTS = (
+    "expect",
+    "gold",
+    "ground_truth",
+    "groundtruth",
+    "correct",
+    "ideal_",
+    "__expected",
+)
+
+
+def tells_the_answer(key: str) -> bool:
+    """No placeholder is filled from such a column."""
+    return key in TELLING or key.startswith(TELLING_STARTS)

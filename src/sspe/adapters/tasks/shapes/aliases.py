@@ -1,0 +1,39 @@
+"""Other tools' names for the input and the answer, such as OpenAI evals' `ideal`."""
+
+from sspe.adapters.tasks.names import OTHER_EXPECTED, OTHER_INPUT, REPLY
+from sspe.adapters.tasks.row import Row
+from sspe.adapters.tasks.values import key_of, structured
+
+LISTS = ("ideal", "ground_truths", "golden_answers", "references", "targets")
+
+
+def read_input(row: Row) -> bool:
+    if row.input_keys or not (key := row.first(OTHER_INPUT)):
+        return False
+    row.input_keys = [key]
+    return True
+
+
+def read_answer(row: Row) -> bool:
+    """A column that a flag gives to the agent is no answer."""
+    if row.answer_key == "answer" and not row.reading.settings.expected_field:
+        _name_a_rival(row)
+    if row.answer_key or row.first(["expectations"]):
+        return False
+    flagged = {*row.input_keys, *map(key_of, row.reading.settings.metadata or ())}
+    candidates = OTHER_EXPECTED if row.recorded else (*OTHER_EXPECTED, *REPLY)
+    if not (key := row.first(key for key in candidates if key not in flagged)):
+        return False
+    row.answer_from(key)
+    listed = structured(row.left[key]) if key in LISTS else None
+    if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
+        row.set_answer(listed)
+    return True
+
+
+def _name_a_rival(row: Row) -> None:
+    """In Ragas's sets, `answer` is what a model said."""
+    if rival := row.first(("ground_truth", "ground_truths", "reference")):
+        name = row.names[rival]
+        text = f"'answer' is taken as the right one. If '{name}' is, give --expected-field {name}."
+        row.reading.note(row.where, text)
