@@ -61,11 +61,12 @@ def test_it_says_when_no_regression_could_show():
     assert "passes none" in sspe.check("a\n", "b\n", make_tasks(), agent=agent).verdict
 
 
-def test_noise_raises_few_alarms_and_hides_few_regressions():
+@pytest.mark.parametrize("kind", ["noisy", "graded", "steady"])
+def test_noise_raises_few_alarms_and_hides_few_regressions(kind):
     script = runpy.run_path(str(Path(__file__).parents[1] / "measure" / "check_noise.py"))
-    figures = script["measure"](10)
-    assert figures["false alarms"] == 0
-    assert figures["caught, in the right group"] >= 9
+    figures = script["measure"](kind, (3, 8), 40)
+    assert figures["false alarms"] <= 0.05
+    assert figures["caught"] >= 0.95
 
 
 @pytest.mark.parametrize("grouped", [True, False])

@@ -66,6 +66,17 @@ def estimate_evaluation(
     return _result(engine, 0, tally, tally, tasks)
 
 
+def estimate_evaluations(
+    sides: Sequence[tuple[Engine, Skill]], tasks: Sequence[Task], *, most: float
+) -> Estimate:
+    """Each side on every task: once, and at the most `most` times."""
+    likely, worst = Tally(), Tally()
+    for engine, skill in sides:
+        _execute(likely, engine, tasks, len(tasks), skill.tokens)
+        _execute(worst, engine, tasks, most * len(tasks), skill.tokens)
+    return _result(sides[-1][0], 0, likely, worst, tasks)
+
+
 def estimate_run(run: Run, engine: Engine, planned: int) -> Estimate:
     done, catalog = run.journal.snapshot().steps, run.catalog
     batches = [catalog.active(batch.tasks) for _, batch in run.journal.read("batch", Batch)]

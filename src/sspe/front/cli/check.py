@@ -13,7 +13,10 @@ from sspe.session.settings import read_config
 if TYPE_CHECKING:
     from sspe.front.cli.terminal import Terminal
 
-SIDE = "A file, a folder, an entry's number in --run, DIR@NUMBER, or git:REV:PATH."
+SIDE = (
+    "A file, a folder, an entry's number in --run, DIR@NUMBER, git:REV:PATH, or parts as "
+    "NAME=PATH,NAME=PATH."
+)
 REGRESSION = 1
 
 
@@ -31,19 +34,24 @@ def check(
     strict: Annotated[
         bool, typer.Option("--strict", help="Fail on any broken task, whatever its group gains.")
     ] = False,
+    new_executor: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The model that does the tasks under NEW.")
+    ] = None,
+    new_agent: Annotated[
+        str | None, typer.Option(metavar="AGENT", help="The agent that does the tasks under NEW.")
+    ] = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the result for a pull request.")
     ] = None,
     dry_run: DryRun = False,
 ) -> int:
-    """Did an edit break anything? Exits with 1 if a group of tasks got worse."""
+    """Did an edit or an upgrade break anything? Exits with 1 if a group of tasks got worse."""
     from sspe.front.cli.check_output import as_markdown, show_check
     from sspe.front.cli.show import show_estimate
     from sspe.runtime.blocking import run_blocking
     from sspe.session.check.compare import prepared
     from sspe.session.check.results import CheckResult
     from sspe.session.history.versions import entry_number
-    from sspe.store.skill_files import main_file
 
     def show(result: CheckResult) -> None:
         if markdown:
@@ -58,11 +66,12 @@ def check(
         else:
             files = files or config["tasks"]
     folder = run_folder(run) if run else None
+    options = options | {"new_executor": new_executor, "new_agent": new_agent}
     with prepared(
         old, new, files or [], folder, options, terminal, repair=repair, strict=strict
     ) as checker:
         if markdown:
-            inputs = [main_file(side.path) for side in (checker.old, checker.new) if side.path]
+            inputs = checker.old.paths + checker.new.paths
             _check_target(markdown, inputs + [Path(task.source) for task in checker.groups.tasks])
         if dry_run:
             show_estimate(terminal, checker.estimate())

@@ -2,6 +2,7 @@
 
 import re
 
+from sspe.core.costs import CostChange
 from sspe.core.data import percent
 from sspe.core.errors import redact, secrets
 from sspe.front.cli.show import shortened
@@ -10,6 +11,7 @@ from sspe.front.wording import printable, spend_line
 from sspe.session.check.results import CheckResult, GroupCheck, Repair, TaskChange
 
 HEADER = ["Group", "Tasks", "Old", "New", "Fixed", "Broke", "Result"]
+COLOURS = {"regressed": "red", "safe": "green", "inconclusive": "yellow"}
 TASKS_SHOWN = 25
 GROUPS_SHOWN = 50  # with the other limits, this fits a comment on GitHub
 DIFF_SHOWN = 12_000  # characters
@@ -20,7 +22,7 @@ NO_REPAIR = "Try more --projections or a stronger --model, or mend it by hand."
 
 
 def show_check(terminal: Terminal, result: CheckResult) -> None:
-    terminal.table(HEADER, ([name, *_cells(group)] for name, group in result.groups.items()))
+    _show_groups(terminal, result.groups, "New")
     for title, changes in (("Broke", result.broke), ("Fixed", result.fixed)):
         if changes:
             terminal.say()
@@ -32,8 +34,12 @@ def show_check(terminal: Terminal, result: CheckResult) -> None:
             if more := len(changes[TASKS_SHOWN:]):
                 terminal.say(f"And {more} more; --json lists them all.")
     harmed = ", ".join(name for name, group in result.groups.items() if group.regressed)
-    headline = f"Regression in {harmed}." if result.regressed else "No regression."
-    terminal.say(f"\n{headline} {result.verdict}", "red" if result.regressed else "green")
+    terminal.say(f"\n{_per_task(result.per_task)}")
+    for warning in result.warnings:
+        terminal.say(warning, "yellow")
+    otherwise = "Over a limit." if result.over_limit else "No regression."
+    headline = f"Regression in {harmed}." if harmed else otherwise
+    terminal.say(f"{headline} {result.verdict}", COLOURS[result.finding])
     if result.repair:
         _show_repair(terminal, result.repair)
     terminal.say(f"Spent: {spend_line(result)}.")
@@ -44,6 +50,11 @@ def show_diff(terminal: Terminal, diff: str) -> None:
         terminal.say(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))
 
 
+def _show_groups(terminal: Terminal, groups: dict[str, GroupCheck], side: str) -> None:
+    header = [name.replace("New", side) for name in HEADER]
+    terminal.table(header, ([name, *_cells(group)] for name, group in groups.items()))
+
+
 def _show_repair(terminal: Terminal, repair: Repair) -> None:
     if repair.skill is None:
         terminal.say(f"No repair passed: {repair.reason}. {NO_REPAIR}")
@@ -51,9 +62,10 @@ def _show_repair(terminal: Terminal, repair: Repair) -> None:
     terminal.say()
     show_diff(terminal, repair.diff)
     terminal.say()
-    header = [name.replace("New", "Repaired") for name in HEADER]
-    terminal.table(header, ([name, *_cells(group)] for name, group in repair.groups.items()))
-    terminal.say(f"\nA repair that passes and keeps the edit's gains is at {repair.path}", "green")
+    _show_groups(terminal, repair.groups, "Repaired")
+    terminal.say(f"\n{_per_task(repair.per_task)}")
+    where = ", ".join(repair.paths)
+    terminal.say(f"A repair that passes and keeps the edit's gains is at {where}", "green")
     terminal.say(IN_SAMPLE)
 
 
@@ -64,13 +76,15 @@ def as_markdown(result: CheckResult) -> str:
     rows = [HEADER, ["---", *["--:"] * 5, "---"]]
     # A bar ends a table's cell even inside code.
     rows += [[_code(n).replace("|", "\\|"), *_cells(g)] for n, g in worst_first[:GROUPS_SHOWN]]
+    otherwise = "over a limit" if result.over_limit else f"no regression ({result.finding})"
     parts = [
-        f"## Skill check: {f'regression in {named}' if harmed else 'no regression'}",
+        f"## Skill check: {f'regression in {named}' if harmed else otherwise}",
         f"From {_code(result.old)} to {_code(result.new)}. {result.verdict}",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
     ]
     if more := len(worst_first[GROUPS_SHOWN:]):
         parts.append(f"And {more} more groups.")
+    parts += [_per_task(result.per_task), *(f"**Warning.** {text}" for text in result.warnings)]
     if result.broke:
         parts += ["### Broke", _listed(result.broke)]
     if result.fixed:
@@ -91,15 +105,34 @@ def as_markdown(result: CheckResult) -> str:
 
 
 def _cells(group: GroupCheck) -> list[str]:
-    better = group.repairs > group.regressions
+    def side(passes: float, score: float | None) -> str:
+        return percent(passes) + (f", score {score:.2f}" if group.is_graded else "")
+
+    if group.finding == "inconclusive":
+        outcome = "better" if group.repairs > group.regressions else "no loss shown"
+    else:
+        outcome = "REGRESSION" if group.regressed else "safe"
     return [
         str(group.tasks),
-        percent(group.before),
-        percent(group.after),
+        side(group.before, group.score_before),
+        side(group.after, group.score_after),
         str(group.repairs),
         str(group.regressions),
-        "REGRESSION" if group.regressed else "better" if better else "no loss",
+        outcome,
     ]
+
+
+def _per_task(change: CostChange | None) -> str:
+    """A cost of nothing on both sides is left out."""
+    forms = {"tokens": "{:,.0f} to {:,.0f} tokens", "cost": "${:.3g} to ${:.3g}"}
+    forms["seconds"] = "{:.2f} to {:.2f} seconds"
+    sides = zip(change.before, change.after, strict=True) if change else ()
+    shown = [
+        forms[name].format(old, new)
+        for (name, old), (_, new) in sides
+        if old is not None and new is not None and (old or new)
+    ]
+    return f"A task, before and after: {', '.join(shown) or 'unknown'}."
 
 
 def _listed(changes: list[TaskChange]) -> str:

@@ -1,136 +1,160 @@
-"""Audit an edit with the careful gate, and say what it fixed and broke."""
+"""Run a check: compare the two sides, say what changed, and mend it if asked."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from sspe.adapters.tasks import Sources
-from sspe.core import stats
-from sspe.core.entries import Audit, Pair
+from sspe.core.costs import task_limits
+from sspe.core.data import counted
 from sspe.core.errors import InputError, SspeError
 from sspe.core.events import Listener, Phase
-from sspe.methods.gates import DECISIVE_LEAD, CarefulGate
-from sspe.session.check.repair import RepairGate, project_edit, write_beside
+from sspe.methods.step import Step
+from sspe.session.check.findings import Report, figures
+from sspe.session.check.mending import mend_edit
+from sspe.session.check.repair import RepairJudge
 from sspe.session.check.results import CheckResult, GroupCheck, Repair, TaskChange
+from sspe.session.check.sides import Match, Side, Upgrade
+from sspe.session.check.skills import Checked, CheckedSource, read_sides, write_repair
 from sspe.session.check.suite import Groups, groups_to_check
-from sspe.session.estimate import DISPUTED, estimate_evaluation
+from sspe.session.check.trials import Trial, most_rounds
+from sspe.session.estimate import estimate_evaluations
 from sspe.session.evaluate import Selection, select
 from sspe.session.history.log import diff
-from sspe.session.history.versions import Version, VersionSource, read_version
 from sspe.session.results import Estimate, spending
+from sspe.session.setup import with_writer
 from sspe.store.journal import Spend
+
+UPGRADED = (
+    "Another model or agent now follows the skill, so a task may have broken though no line "
+    "changed. Say outright what the earlier one did without being told."
+)
 
 
 @dataclass(frozen=True)
 class Checker:
     """Building one spends nothing."""
 
-    old: Version
-    new: Version
+    old: Checked
+    new: Checked
     selection: Selection
     groups: Groups
+    upgrade: Upgrade | None  # what runs the new side, if not what runs the old
     repair: bool
     strict: bool  # one broken task is a regression, whatever else its group gains
 
     def estimate(self) -> Estimate:
         engine, tasks = self.selection.engine, self.groups.tasks
-        longer = max(self.old.skill, self.new.skill, key=lambda skill: skill.tokens)
-        repairs = self.repair * engine.settings.repairs
-        reruns = DISPUTED * 2 * (DECISIVE_LEAD - 1)
-        likely, high = (
-            estimate_evaluation(engine, longer, tasks, times)
-            for times in (2, 1 + (1 + repairs) * (1 + reruns))
-        )
-        notes = [f"The higher figures assume that the skills differ on {DISPUTED:.0%} of tasks."]
+        sides = [(engine, self.old.skill), (self.upgrade or engine, self.new.skill)]
+        rounds = most_rounds([len(members) for members in self.groups.members.values()])
+        matches = 1 + self.repair * engine.settings.repairs
+        estimate = estimate_evaluations(sides, tasks, most=rounds * matches)
+        notes = ["The higher figures are for an agent whose results vary, and are run again."]
         notes += ["A repair also takes a model call, which is not priced here."] * self.repair
         notes += ["Results that the run holds cost nothing."] * bool(self.selection.run)
-        highs = {f"{name}_high": getattr(high, name) for name in ("rollouts", "tokens", "cost")}
-        return likely.model_copy(update={**highs, "notes": likely.notes + notes})
+        return estimate.model_copy(update={"notes": estimate.notes + notes})
 
     async def run(self) -> CheckResult:
-        engine, old, new = self.selection.engine, self.old.skill, self.new.skill
-        async with engine.running(self.selection.journal):
+        engine, upgrade = self.selection.engine, self.upgrade
+        async with (
+            engine.running(self.selection.journal),
+            upgrade.beside() if upgrade else nullcontext(),
+        ):
             earlier = engine.budget.spend
-            engine.emit(Phase(f"Comparing on {len(self.groups.tasks)} tasks"))
-            gate = CarefulGate(engine.rollouts, self.groups.state.agents)
-            audits = await gate.audit(old, new, self.groups.checks)
-            result = self._result(audits, earlier)
-            if not (result.regressed and self.repair):
-                return result
+            engine.emit(Phase(f"Comparing on {counted(len(self.groups.tasks), 'task')}"))
+            match = Match(
+                Side(self.old.skill, engine.rollouts),
+                Side(self.new.skill, (upgrade or engine).rollouts),
+            )
+            limits = engine.settings
+            report = await Report.of(match, self.groups.members, limits, strict=self.strict)
+            if report.verdict.admitted or not self.repair:
+                return self._result(report, earlier)
             engine.emit(Phase("Repairing the edit"))
+            judge = RepairJudge(match, report, self.groups, limits, self.strict)
             try:
-                return self._result(
-                    audits, earlier, await self._repaired(RepairGate(gate, new, audits))
-                )
+                return self._result(report, earlier, await self._repaired(judge))
             except SspeError as error:  # the verdict is paid for, and stands
-                error.so_far = self._result(audits, earlier).model_dump()
+                error.so_far = self._result(report, earlier).model_dump()
                 raise
 
-    def _result(
-        self, audits: list[Audit], earlier: Spend, repair: Repair | None = None
-    ) -> CheckResult:
-        engine, groups = self.selection.engine, self._by_group(audits)
-        overall = _compared([pair for audit in audits for pair in audit.pairs])
-        spent = Spend(**{n: v - getattr(earlier, n) for n, v in engine.budget.spend})
+    def _result(self, report: Report, earlier: Spend, repair: Repair | None = None) -> CheckResult:
+        now, groups = self.selection.engine.budget.spend, report.groups.items()
+        spent = Spend(**{name: value - getattr(earlier, name) for name, value in now})
         return CheckResult.model_validate(
             {
-                **dict(overall),
+                **dict(report.overall),
                 **spending(spent),
                 "old": self.old.name,
                 "new": self.new.name,
-                "regressed": any(group.regressed for group in groups.values()),
-                "verdict": _verdict(overall, groups),
-                "groups": groups,
-                "fixed": [self._change(a, pair) for a in audits for pair in a.fixed],
-                "broke": [self._change(a, pair) for a in audits for pair in a.broke],
+                "verdict": report.in_words("The upgrade" if self.upgrade else "The edit"),
+                "groups": self._by_group(report),
+                "fixed": [self._change(handle, t) for handle, group in groups for t in group.fixed],
+                "broke": [self._change(handle, t) for handle, group in groups for t in group.broke],
+                "per_task": report.costs,
+                "over_limit": report.over_limit,
+                "warnings": report.warnings,
                 "repair": repair,
             }
         )
 
-    async def _repaired(self, gate: RepairGate) -> Repair:
-        decision = await project_edit(
-            self.selection.engine, self.groups, self.old.skill, gate, strict=self.strict
+    async def _repaired(self, judge: RepairJudge) -> Repair:
+        engine = self.selection.engine
+        guidance = f"{engine.settings.guidance} {UPGRADED * bool(self.upgrade)}".strip()
+        step = Step(
+            skill=self.old.skill,
+            episodes=(),
+            state={},
+            index=0,
+            planned=0,
+            settings=replace(with_writer(engine.settings), gate="careful", guidance=guidance),
+            catalog=self.groups.catalog,
+            rollouts=judge.edit.new.rollouts,
+            calls=engine.calls("repair"),
+            edit=self.new.skill,
         )
-        last = decision.attempts[-1]
+        decision = await mend_edit(step, judge)
+        last, skill = decision.attempts[-1], decision.skill
         if not last.verdict.admitted:
             return Repair(reason=decision.reason)
+        paths = list(map(str, write_repair(skill, self.new)))
         return Repair(
             reason=last.summary,
-            skill=decision.skill.text,
-            path=str(write_beside(decision.skill, self.new.path)) if self.new.is_stored else None,
-            diff=diff(self.new.skill, decision.skill),
-            groups=self._by_group(last.audits),
+            skill=skill.text,
+            parts=skill.parts,
+            path=next(iter(paths), None),
+            paths=paths,
+            diff=diff(self.new.skill, skill),
+            groups=self._by_group(judge.reports[skill.digest]),
+            per_task=judge.reports[skill.digest].costs,
         )
 
-    def _by_group(self, audits: Sequence[Audit]) -> dict[str, GroupCheck]:
-        return {
-            self.groups.names[audit.bank]: GroupCheck(
-                **dict(_compared(audit.pairs)),
-                regressed=bool(audit.broke) if self.strict else audit.net < 0,
-            )
-            for audit in audits
-        }
+    def _by_group(self, report: Report) -> dict[str, GroupCheck]:
+        return {self.groups.names[h]: figures([group]) for h, group in report.groups.items()}
 
-    def _change(self, audit: Audit, pair: Pair) -> TaskChange:
-        task = self.groups.catalog.task(pair.task)
+    def _change(self, handle: str, trial: Trial) -> TaskChange:
+        pair = trial.typical
         old, new = (self.selection.journal.outcome(m.ref) for m in (pair.parent, pair.candidate))
         return TaskChange(
-            id=task.label,
-            group=self.groups.names[audit.bank],
-            input=task.text,
+            id=trial.task.label,
+            group=self.groups.names[handle],
+            input=trial.task.text,
             old_output=old.execution.output,
             new_output=new.execution.output,
-            feedback=(old if pair.candidate.hard else new).score.feedback,
+            feedback=(old if trial.lead > 0 else new).score.feedback,
             runs=pair.runs,
+            old_score=fmean(each.parent.soft for each in trial.rounds),
+            new_score=fmean(each.candidate.soft for each in trial.rounds),
         )
 
 
 @contextmanager
 def prepared(
-    old: VersionSource,
-    new: VersionSource,
+    old: CheckedSource,
+    new: CheckedSource,
     sources: Sources,
     folder: Path | None,
     options: Mapping[str, Any],
@@ -139,12 +163,21 @@ def prepared(
     repair: bool = False,
     strict: bool = False,
 ) -> Iterator[Checker]:
+    """`options` may also hold `new_executor` or `new_agent`."""
     if not sources and not folder:
         raise InputError("Name the tasks to check on, or give --run DIR to use a run's banks.")
-    with select(sources, folder, options, emit) as selection:
-        before, after = (read_version(source, selection.run) for source in (old, new))
+    shared = dict(options)
+    executor, agent = shared.pop("new_executor", None), shared.pop("new_agent", None)
+    with select(sources, folder, shared, emit) as selection:
+        before, after = read_sides(old, new, selection.run)
         groups, engine = groups_to_check(selection, tasks_given=bool(sources)), selection.engine
-        if before.skill.digest == after.skill.digest:
+        task_limits(engine.settings)  # a bad one is refused before anything is spent
+        upgrade = None if executor is None and agent is None else Upgrade(engine, executor, agent)
+        if upgrade:
+            upgrade.prepare(groups.tasks)
+            if own := sum(task.agent is not None for task in groups.tasks):
+                engine.notify(f"On both sides, {counted(own, 'task')} will keep their own agent.")
+        elif before.skill.digest == after.skill.digest:
             engine.notify("The two skills are the same.")
         if repair:
             if not engine.settings.repairs:
@@ -155,24 +188,4 @@ def prepared(
                     "the size cap. Raise --max-skill-tokens."
                 )
             engine.evolution_model()
-        yield Checker(before, after, selection, groups, repair, strict)
-
-
-def _compared(pairs: Sequence[Pair]) -> stats.Comparison:
-    return stats.compare([p.parent.hard for p in pairs], [p.candidate.hard for p in pairs])
-
-
-def _verdict(overall: stats.Comparison, groups: dict[str, GroupCheck]) -> str:
-    """Names no group, so that it is safe as Markdown too."""
-    counts = (
-        f"The edit fixed {overall.repairs} and broke {overall.regressions} of {overall.tasks} tasks"
-    )
-    if any(group.regressed for group in groups.values()):
-        return counts + (
-            ": the mean rose, and hides the loss." if overall.after > overall.before else "."
-        )
-    if overall.regressions:
-        return f"{counts}, and no group lost more than it gained. With --strict this would fail."
-    if not overall.before:
-        return f"{counts}. The old skill passes none, so no regression could show."
-    return f"{counts}."
+        yield Checker(before, after, selection, groups, upgrade, repair, strict)

@@ -1,57 +1,52 @@
 """The tasks that a check runs, in groups."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Bank, Task, counted
-from sspe.core.entries import AuditRole
+from sspe.core.data import Role, Task, counted
 from sspe.core.errors import InputError
-from sspe.methods import SSPE_METHODS
-from sspe.methods.gates import Check
-from sspe.methods.state import State
 from sspe.session.evaluate import Selection
 from sspe.session.narration import capability_name
 from sspe.session.results import NO_GROUP
 from sspe.store.folder import Run
+
+MOST_GUARDS = 16  # for each capability
 
 
 @dataclass
 class Groups:
     """Each group is a bank with an opaque handle, so that a repair's prompt names none."""
 
-    state: State  # the run's, where there is one: it knows whether the agent is repeatable
-    checks: list[Check] = field(default_factory=list)
+    members: dict[str, list[Task]] = field(default_factory=dict)  # by handle
     names: dict[str, str] = field(default_factory=dict)  # by handle
     catalog: Catalog = field(default_factory=Catalog)
 
     @property
     def tasks(self) -> list[Task]:
-        return [task for check in self.checks for task in check.bank.tasks]
+        return [task for tasks in self.members.values() for task in tasks]
 
-    def add(self, name: str, tasks: list[Task], role: AuditRole = "historical") -> None:
+    def add(self, name: str, tasks: list[Task], role: Role = "bank") -> None:
+        """A repair may quote a task whose role is `stream`, and no other."""
         known = self.catalog.placements
         fresh = {task.identity: task for task in tasks if task.identity not in known}
         if not fresh:
             return
         for task in fresh.values():
-            # Guards are stream tasks, which a skill may quote.
-            place = Placement(task=task, role="stream" if role == "guard" else "bank", pool=name)
-            self.catalog.add(place)
+            self.catalog.add(Placement(task=task, role=role, pool=name))
         handle = self.catalog.handles[name]
         self.names[handle] = name
-        self.checks.append(Check(role, Bank(handle, tuple(fresh.values()))))
+        self.members[handle] = list(fresh.values())
 
 
 def groups_to_check(selection: Selection, *, tasks_given: bool) -> Groups:
-    run = selection.run
-    ours = run and run.setup.settings["method"] in SSPE_METHODS
-    groups = Groups(State.model_validate(run.journal.snapshot().state if run and ours else {}))
+    run, groups = selection.run, Groups()
     if run and not tasks_given:
         _add_banks(groups, run, {task.identity for task in selection.tasks})
     else:
         _add_given(groups, selection)
-    if not groups.checks:
+    if not groups.members:
         raise InputError(
             "There is no task to check on: held-out tasks are left out, and a run needs banks. "
             "Name a file with other tasks."
@@ -72,17 +67,33 @@ def _add_given(groups: Groups, selection: Selection) -> None:
 
 
 def _add_banks(groups: Groups, run: Run, scorable: set[str]) -> None:
-    catalog, capabilities = run.catalog, groups.state.capabilities
+    catalog, guards = run.catalog, _guards(run)
 
-    def usable(identities: list[str]) -> list[Task]:
-        return [catalog.task(identity) for identity in identities if identity in scorable]
+    def add(name: str, tasks: Iterable[Task], role: Role = "bank") -> None:
+        groups.add(name, [task for task in tasks if task.identity in scorable], role)
 
-    banks = {bank.handle: [task.identity for task in bank.tasks] for bank in catalog.banks()}
+    banks = {bank.handle: list(bank.tasks) for bank in catalog.banks()}
     if catalog.discover:
-        banks = {handle: capability.bank for handle, capability in capabilities.items()}
-        banks["unfiled"] = [task.identity for task in catalog.reserve()]  # less those added above
+        known = run.journal.snapshot().state.get("capabilities", {})
+        banks = {handle: catalog.active(each.get("bank", [])) for handle, each in known.items()}
+        banks["unfiled"] = catalog.reserve()  # less those added above
     for handle, bank in banks.items():
         name = capability_name(handle, catalog)
-        groups.add(name, usable(bank))
-        if handle in capabilities:
-            groups.add(f"{name} (guards)", usable(capabilities[handle].guards), "guard")
+        add(name, bank)
+        add(f"{name} (guards)", catalog.active(guards[handle][-MOST_GUARDS:]), "stream")
+
+
+def _guards(run: Run) -> defaultdict[str, list[str]]:
+    """By capability, the stream tasks that a commit fixed where its bank had nothing to show."""
+    placements, guards = run.catalog.placements, defaultdict(list)
+    for attempt in filter(None, (entry.admitted for entry in run.journal.entries())):
+        banked = [
+            pair
+            for audit in attempt.audits
+            for pair in audit.pairs
+            if audit.role != "historical" and placements[pair.task].role == "bank"
+        ]
+        if banked and all(pair.change <= 0 for pair in banked):
+            for audit in attempt.audits:
+                guards[audit.bank] += [pair.task for pair in audit.fixed]
+    return guards

@@ -7,11 +7,10 @@ from functools import cached_property
 from statistics import fmean
 
 from sspe.core.data import Task
-from sspe.core.entries import Pair
+from sspe.core.entries import NOTICEABLE, Pair
 from sspe.core.stats import evidence_of_loss
 
 FALSE_ALARMS = 0.05  # half for the groups' tests, and half for the tasks'
-SMALLEST_CHANGE = 0.01  # of a score
 REPEATS = 5  # chance repeats a difference at most one time in four
 MOST_PROBED = 40
 DECISIVE_LEAD = 4  # rounds, before a task is listed as changed
@@ -34,7 +33,7 @@ class Trial:
     def add(self, pair: Pair) -> None:
         change = pair.change
         self.rounds.append(pair)
-        self.changes.append(change if round(abs(change), 9) >= SMALLEST_CHANGE else 0.0)
+        self.changes.append(change if round(abs(change), 9) >= NOTICEABLE else 0.0)
         if sizes := [abs(change) for change in self.changes if change]:
             self.lead = round(sum(self.changes) * len(sizes) / sum(sizes), 9)
 
@@ -85,6 +84,10 @@ class Group:
         proved = not self.repeatable and self.regressed
         return [trial for trial in (self.trials if proved else self._holding) if trial.lead < 0]
 
+    @property
+    def net(self) -> float:
+        return round(sum(trial.typical.change for trial in self._holding), 9)
+
     def to_run_again(self) -> list[Trial]:
         if self.repeatable:
             return []
@@ -112,7 +115,7 @@ class Group:
     def _breaks_count(self) -> bool:
         pairs = [trial.typical for trial in self._holding]
         passes = sum(pair.candidate.hard - pair.parent.hard for pair in pairs)
-        return self.strict or passes < 0 or sum(pair.change for pair in pairs) < -1e-9
+        return self.strict or passes < 0 or self.net < 0
 
     @cached_property
     def _changes(self) -> list[float]:
@@ -134,6 +137,11 @@ class Group:
         rounds = min(len(trial.rounds) for trial in self.trials)
         changes = [change for trial in self.trials for change in trial.changes[:rounds]]
         return 2 * math.hypot(1, *changes) - sum(changes) > LARGE_LOSS * len(changes)
+
+
+def most_rounds(sizes: Sequence[int]) -> float:
+    """The rounds a task, on average, that nine checks in ten stay under with a noisy agent."""
+    return sum(3 * size + 40 for size in sizes) / sum(sizes)
 
 
 async def compare_groups(
@@ -158,7 +166,7 @@ async def _repeats(play: Play, trials: Sequence[Trial]) -> bool:
     deciding = [trial for trial in probed if trial.lead < 0] or probed
     while probed:
         await _run(play, probed)
-        if any(abs(t.changes[-1] - t.changes[0]) >= SMALLEST_CHANGE for t in probed):
+        if any(abs(t.changes[-1] - t.changes[0]) >= NOTICEABLE for t in probed):
             return False
         probed = deciding if sum(len(t.rounds) - 1 for t in deciding) < REPEATS else []
     return True

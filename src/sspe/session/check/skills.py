@@ -1,0 +1,122 @@
+"""Read the two skills of a check, and write a repair beside the edited one."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from sspe.core.errors import InputError
+from sspe.core.skill import MAIN, Skill
+from sspe.session.history.versions import GIVEN_TEXT, Version, VersionSource, read_version
+from sspe.store.folder import Run
+from sspe.store.skill_files import main_file, read_skill, write_file, write_skill
+
+CheckedSource = VersionSource | Mapping[str, str | os.PathLike[str]]
+NAMING = re.compile(r"(?:^|,\s*)([\w.-]+)=")
+PATH_LIKE = re.compile(r"\S+\.(md|txt)|git:\S+")
+
+
+@dataclass(frozen=True)
+class Checked(Version):
+    """A version that may have been put together from named parts."""
+
+    named: dict[str, Version] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [main_file(each.path) for each in (self, *self.named.values()) if each.path]
+
+
+def read_sides(old: CheckedSource, new: CheckedSource, run: Run | None) -> tuple[Checked, Checked]:
+    """A side that names parts takes the rest from the run's skill, or the new from the old."""
+    before = _read(old, run, run.skill if run and not run.skill.is_single else None)
+    return before, _read(new, run, before.skill)
+
+
+def _read(source: CheckedSource, run: Run | None, base: Skill | None) -> Checked:
+    if isinstance(source, Mapping):
+        named = {name: _part(given) for name, given in source.items()}
+    elif isinstance(source, str) and _names_parts(source):
+        _, *words = NAMING.split(source)
+        if len(set(words[::2])) < len(words[::2]):
+            raise InputError(f"{source} names a part twice. Give each part once.")
+        paths = zip(words[::2], words[1::2], strict=True)
+        named = {name: read_version(path, run) for name, path in paths}
+    else:
+        version = read_version(source, run)
+        return Checked(version.skill, version.name, version.path)
+    title = ",".join(f"{name}={version.name}" for name, version in named.items())
+    return Checked(_assembled(named, base), title, named=named)
+
+
+def _names_parts(source: str) -> bool:
+    return bool(NAMING.match(source)) and "\n" not in source and not os.path.exists(source)
+
+
+def _part(given: str | os.PathLike[str]) -> Version:
+    """From Python: a path, or else the text itself."""
+    if isinstance(given, os.PathLike) or os.path.isfile(given) or PATH_LIKE.fullmatch(given):
+        return read_version(given, None)
+    return Version(Skill.of(given), GIVEN_TEXT)
+
+
+def _assembled(named: dict[str, Version], base: Skill | None) -> Skill:
+    texts = {name: version.skill.body for name, version in named.items()}
+    if not texts:
+        raise InputError("The mapping of parts is empty. Name at least one part.")
+    if empty := [name for name, text in texts.items() if not text.strip()]:
+        raise InputError(f"The part {empty[0]} is empty. Give it some text, or leave it out.")
+    if base is None:
+        return Skill.of_parts(texts)
+    if texts.keys() <= base.parts.keys():
+        return base.with_parts(texts)
+    if base.parts.keys() <= texts.keys() or base.is_single:
+        return Skill.of_parts(texts)
+    unknown = next(name for name in texts if name not in base.parts)
+    raise InputError(
+        f"There is no part called {unknown}: the parts are {', '.join(base.parts)}. "
+        "Check the name; to add a part, name the others too."
+    )
+
+
+def write_repair(skill: Skill, edit: Checked) -> list[Path]:
+    """Beside what was edited. Text that came from Python is not written anywhere."""
+    if not edit.named:
+        return [_write_beside(skill, edit.path)] if edit.is_stored else []
+    if not all(version.is_stored for version in edit.named.values()):
+        return []
+    written = []
+    for name in skill.changed_parts(edit.skill):
+        path, _ = skill.places[name]
+        own = edit.named[name].path if name in edit.named else None
+        written.append(_write_beside(Skill.of(skill.files[path]), own or Path(Path(path).name)))
+    return written
+
+
+def _write_beside(skill: Skill, edit: Path | None) -> Path:
+    """NAME.repaired.md, or for several files FOLDER.repaired. Nothing is written over."""
+    main = main_file(edit) if edit else Path(MAIN)
+    several = not skill.is_single or len(skill.files) + len(skill.binaries) > 1
+    if not several:
+        stem, suffix = main.with_suffix(""), main.suffix
+    elif edit and main.name.casefold() == MAIN.casefold():
+        stem, suffix = main.parent.resolve(), ""
+    else:
+        stem, suffix = main.with_suffix(""), ""
+    tags = ("repaired" if number == 1 else f"repaired-{number}" for number in count(1))
+    paths = (stem.with_name(f"{stem.name}.{tag}{suffix}") for tag in tags)
+    path = next(p for p in paths if not p.exists() or _holds(p, skill))
+    if several:
+        write_skill(skill, path)
+    else:
+        write_file(path, skill.files[MAIN].encode())
+    return path
+
+
+def _holds(path: Path, skill: Skill) -> bool:
+    try:
+        return read_skill(path).digest == skill.digest
+    except InputError:
+        return False
