@@ -119,7 +119,7 @@ class Checker:
         decision = await mend_edit(step, judge)
         last, skill = decision.attempts[-1], decision.skill
         if not last.verdict.admitted:
-            return Repair(reason=decision.reason)
+            return Repair(reason=last.verdict.reason if judge.reports else decision.reason)
         paths = list(map(str, write_repair(skill, self.new)))
         return Repair(
             reason=last.summary,

@@ -80,9 +80,11 @@ class Group:
 
     @property
     def broke(self) -> list[Trial]:
+        if self.repeatable or not self.regressed:
+            return [trial for trial in self._holding if trial.lead < 0]
         # A group's loss may be proved before that of any one task.
-        proved = not self.repeatable and self.regressed
-        return [trial for trial in (self.trials if proved else self._holding) if trial.lead < 0]
+        worse = [trial for trial in self.trials if trial.lead < 0]
+        return [trial for trial in worse if trial.persists] or worse
 
     @property
     def net(self) -> float:
