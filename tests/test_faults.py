@@ -19,9 +19,8 @@ import pytest
 from world import World, agent, make_tasks, solve
 
 import sspe
-from sspe.adapters.models import patient
 from sspe.core.errors import BudgetReached, InputError, Unavailable
-from sspe.runtime import rollouts
+from sspe.runtime import retries, rollouts
 from sspe.runtime.fingerprints import source_fingerprint
 from sspe.store.folder import Run
 from sspe.store.journal import FORMAT_VERSION, Batch, Journal
@@ -31,7 +30,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(patient, "FIRST_PAUSE", 0.0001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE", 0.0001)
     monkeypatch.setattr(rollouts, "AGENT_PAUSES", (0, 0))
 
 
@@ -274,7 +273,7 @@ def test_a_full_disk_is_status_3_and_the_run_resumes(monkeypatch):
 
     def on_a_small_disk(self, *arguments, **named):
         opened(self, *arguments, **named)
-        self._db.execute("PRAGMA max_page_count = 28")  # SQLite then fails as on a full disk
+        self.database.query("PRAGMA max_page_count = 28")  # SQLite then fails as on a full disk
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "__init__", on_a_small_disk)

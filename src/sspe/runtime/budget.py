@@ -9,7 +9,10 @@ from sspe.core.data import Record, Usage
 from sspe.core.errors import BudgetReached, InputError
 from sspe.core.events import Listener, Spent
 from sspe.core.options import RuntimeOptions
-from sspe.store.journal import Journal, Kind
+from sspe.store.journal import Journal
+from sspe.store.records import Kind, Spend
+
+RESERVE_MARGIN = 1.25  # the last skill is mostly longer, and dearer, than the mean one so far
 
 
 async def together(*work: Awaitable[Any]) -> list[Any]:
@@ -30,6 +33,7 @@ class Budget:
         self.preflight: Callable[[], Awaitable[None]] | None = None  # before the first paid call
         self.halted: Exception | None = None
         self._started = self.spend.rollouts
+        self._reserve: tuple[int, Spend] | None = None  # executions, and the spending before
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._checking = asyncio.Lock()
 
@@ -38,6 +42,17 @@ class Budget:
         self.halted = None
         self.spend = self.journal.spend()
         self._started = self.spend.rollouts
+
+    @contextmanager
+    def holding_back(self, executions: int) -> Iterator[None]:
+        """Inside, each cap stops work early enough to leave this many executions for afterwards."""
+        self._reserve = executions, self.spend
+        try:
+            yield
+        finally:
+            self._reserve = None
+            if isinstance(self.halted, BudgetReached):
+                self.halted = None
 
     async def acquire(self, *, rollout: bool) -> None:
         """Wait for a slot. The caller must run its work inside `holding()`."""
@@ -82,17 +97,33 @@ class Budget:
         if self.halted:
             raise self.halted
         caps, spend = self.settings, self.spend
-        for flag, cap, used in (
-            ("--max-rollouts", caps.max_rollouts if rollout else None, self._started),
-            ("--max-tokens", caps.max_tokens, spend.tokens),
-            ("--max-cost", caps.max_cost, spend.known_cost),
-        ):
-            if cap is not None and used >= cap - 1e-12:
-                raise BudgetReached(
-                    f"Reached {flag} {cap} (spent {round(used, 4)}). Raise it to go on; "
-                    "with --run, no finished work is paid for again."
-                )
+        if rollout and caps.max_rollouts is not None:
+            self._stay_under("--max-rollouts", caps.max_rollouts, self._started, "rollouts")
+        if caps.max_tokens is not None:
+            self._stay_under("--max-tokens", caps.max_tokens, spend.tokens, "tokens")
+        if caps.max_cost is not None:
+            self._stay_under("--max-cost", caps.max_cost, spend.known_cost, "known_cost")
         self._started += rollout
+
+    def _stay_under(self, flag: str, cap: float, used: float, measure: str) -> None:
+        kept = self._kept(cap, measure)
+        if used + kept >= cap - 1e-12:
+            rest = ", and kept the rest to score the held-out tasks" if kept and used < cap else ""
+            raise BudgetReached(
+                f"Reached {flag} {cap} (spent {round(used, 4)}{rest}). Raise it to go on; "
+                "with --run, no finished work is paid for again."
+            )
+
+    def _kept(self, cap: float, measure: str) -> float:
+        if not (self._reserve and self._reserve[0]):
+            return 0
+        executions, before = self._reserve
+        kept: float = executions
+        if measure != "rollouts":
+            mean = getattr(self.spend, measure) / max(self.spend.rollouts, 1)
+            kept = (executions + self.settings.concurrency) * mean * RESERVE_MARGIN
+        # A reserve that the cap never had room for would only stop the run from learning.
+        return kept if getattr(before, measure) + kept <= cap else 0
 
     def pay(self, kind: Kind, key: str, record: Record, usage: Usage) -> None:
         """Journal a finished piece of work, and count it."""

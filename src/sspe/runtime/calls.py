@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from sspe.core.data import Message, digest
+from sspe.core.data import FREE, Message, digest
 from sspe.core.protocols import Model, Reply, Request
 from sspe.core.text import clip
 from sspe.runtime.budget import Budget
+from sspe.store.records import Leftover
 
 ATTEMPTS = 3
+WRITING = ("propose", "project", "shorten")  # purposes whose leftover replies look alike
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
@@ -34,15 +36,25 @@ class Calls:
         self.in_slot = in_slot  # the caller already holds a place among the calls in flight
         self.keys: set[str] = set()
         self.degraded: list[str] = []
+        leftover = isinstance(scope, int) and budget.journal.get("leftover", str(scope), Leftover)
+        self._leftover = leftover.replies if leftover else {}
 
-    async def complete(self, request: Request, attempt: int = 0) -> Reply:
-        key = digest(self.scope, self.model.name, request.model_dump(), attempt)
+    async def complete(self, request: Request, attempt: int = 0, purpose: str = "") -> Reply:
+        journal, hiding = self.budget.journal, self.budget.journal.hiding
+        shown = hiding.marked(request, request)
+        key = digest(self.scope, self.model.name, shown.model_dump(), attempt)
         self.keys.add(key)
-        journal = self.budget.journal
-        if journal.get("call", key, Reply) is None:
+        # A step that an earlier format began gets its replies back, in the order that they came.
+        waiting = self._leftover.get("write" if purpose in WRITING else purpose)
+        leftover = Reply(text=waiting.pop(0), usage=FREE) if waiting else None
+        if stored := journal.get("call", key, Reply):
+            return stored
+        if leftover:
+            journal.append("call", key, leftover)
+        else:
             async with nullcontext() if self.in_slot else self.budget.slot():
-                reply = await self.model.complete(request)
-                self.budget.pay("call", key, reply, reply.usage)
+                reply = await self.model.complete(shown)
+                self.budget.pay("call", key, hiding.marked(reply, request), reply.usage)
         return journal.need("call", key, Reply)
 
     async def ask(
@@ -63,7 +75,7 @@ class Calls:
         for attempt in range(ATTEMPTS):
             messages = (Message(role="user", content=prompt(room)), *correction)
             request = Request(messages=messages, json_schema=schema, max_tokens=max_tokens)
-            reply = await self.complete(request, attempt)
+            reply = await self.complete(request, attempt, purpose)
             fault = reply.fault or ("" if reply.text else "The reply was empty.")
             if reply.finish == "context":
                 room, correction = room // 4, ()

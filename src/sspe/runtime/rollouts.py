@@ -1,16 +1,22 @@
 """Every task execution goes through here: concurrency, reuse of results, and budgets."""
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 
-from sspe.core.data import Episode, Execution, Outcome, Recorded, Score, Task, digest
+from sspe.core.data import Episode, Execution, Outcome, Record, Recorded, Score, Task, digest
 from sspe.core.errors import BudgetReached, Transient, Unavailable
 from sspe.core.protocols import Agent, Assignment, Scorer
 from sspe.core.skill import Skill
 from sspe.runtime.budget import Budget, together
-from sspe.store.journal import Scored
+from sspe.runtime.reuse import Job, Reuse
+from sspe.store.records import Scored
+
+__all__ = ["Job", "Rollouts", "timed"]
 
 CRASH_STREAK = 5  # this many neighbouring tasks that crash mean a broken agent
 LAST_CRASHES = 2  # this many at the end of a round may be the start of an outage
@@ -18,11 +24,10 @@ PROBES = 2  # one could crash by chance
 AGENT_PAUSES = (0.2, 0.8)  # seconds before each new try of an agent that is unavailable
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
-    skill: Skill
-    task: Task
-    replicate: int = 0
+def timed(execution: Execution, began: float) -> Execution:
+    """A worker or the agent itself may know better how long it took."""
+    seconds = time.perf_counter() - began if execution.seconds is None else execution.seconds
+    return execution.model_copy(update={"seconds": round(seconds, 6), "time": time.time()})
 
 
 @dataclass
@@ -30,7 +35,7 @@ class _Round:
     """One call of `run`. Its crashes are held back until they prove to be the tasks' own."""
 
     jobs: Sequence[Job]
-    keys: Sequence[tuple[str, str]]  # of each job's execution and score
+    keys: list[tuple[str, str]]  # of each job's execution and score
     control: Skill | None
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     crashes: dict[int, Execution] = field(default_factory=dict)
@@ -60,18 +65,34 @@ class Rollouts:
         self.agent_for = agent_for
         self.scorer_for = scorer_for
         self.can_score = can_score  # a line of a log may lack the means to score a new run
+        self.reuse = Reuse(self.journal, agent_for)
+        self.reused: dict[str, float | None] = {}  # results of earlier commands, with their times
+        self.crashes: list[str] = []  # each that this process scored
+        self._began = time.time()
         self._works = False  # the agent has finished a task since this process began
         self._witness: Job | None = None  # a job that it has finished, now or earlier
         self._last_crashes = 0  # in a row, at the end of the latest rounds
         self._feeding = asyncio.Lock()
         self._in_flight: dict[str, asyncio.Future[Execution]] = {}
+        self._lanes: dict[str, asyncio.Task[None]] = {}  # the job in flight in each
 
     def agent_key(self, task: Task) -> str:
         """Results and knowledge of the task's agent hold for as long as this stays the same."""
-        return self.agent_for(task).fingerprint
+        return self.reuse.agent_key(task)
 
     def reaches(self, task: Task, parent: Skill, candidate: Skill) -> bool:
-        return True
+        """False only if the parent's stored execution read nothing that the candidate changes."""
+        key = self.reuse.key(Job(parent, task))
+        stands = key == self.reuse.key(Job(candidate, task))
+        return not (stands and self.journal.get("execution", key, Execution))
+
+    def stored(self, job: Job) -> Outcome | None:
+        return self._stored(self._keys(job)[1])
+
+    def missing(self, jobs: Sequence[Job]) -> int:
+        """At most this many of the jobs would have to run."""
+        keys = set(map(self.reuse.key, jobs))
+        return sum(self.journal.get("execution", key, Execution) is None for key in keys)
 
     async def evaluate(self, skill: Skill, tasks: Sequence[Task]) -> list[Outcome]:
         return await self.run([Job(skill, task) for task in tasks])
@@ -96,10 +117,9 @@ class Rollouts:
         first: dict[str, int] = {}
         twins = [first.setdefault(ref, index) for index, (_, ref) in enumerate(this.keys)]
         for ref, index in first.items():
-            if scored := self.journal.get("score", ref, Scored):
-                execution = self.journal.need("execution", scored.execution, Execution)
-                self._witness = self._witness if execution.crashed else jobs[index]
-                this.outcomes[index] = Outcome(execution, scored.score, ref)
+            if outcome := self._stored(ref):
+                self._witness = self._witness if outcome.execution.crashed else jobs[index]
+                this.outcomes[index] = outcome
         if fresh := [index for index in first.values() if index not in this.outcomes]:
             try:
                 await self._feed(this, fresh)
@@ -109,13 +129,19 @@ class Rollouts:
                     await self._score_crashes(this)
                 raise
             await self._score_crashes(this)
+        for outcome in this.outcomes.values():
+            if (outcome.execution.time or 0) < self._began:
+                self.reused[outcome.ref] = outcome.execution.time
         return [this.outcomes[index] for index in twins]
 
+    def _stored(self, ref: str) -> Outcome | None:
+        if (scored := self.journal.get("score", ref, Scored)) is None:
+            return None
+        execution = self.journal.need("execution", scored.execution, Execution)
+        return Outcome(execution, scored.score, ref)
+
     def _keys(self, job: Job) -> tuple[str, str]:
-        task = job.task
-        ran = digest(
-            job.skill.digest, task.identity, self.agent_for(task).fingerprint, job.replicate
-        )
+        task, ran = job.task, self.reuse.key(job)
         return ran, digest(ran, task.version, self.scorer_for(task).fingerprint)
 
     async def _feed(self, this: _Round, indices: list[int]) -> None:
@@ -129,7 +155,9 @@ class Rollouts:
             try:
                 # One caller's jobs start back to back, which keeps a model's prefix cache warm.
                 async with self._feeding:
-                    for index in indices:
+                    for index, lane in self._in_turn(this, indices):
+                        if lane and await self._settled_in_lane(this, index, lane):
+                            continue
                         key = this.keys[index][0]
                         known = self.journal.get("execution", key, Execution)
                         shared = self._in_flight.get(key)
@@ -137,6 +165,9 @@ class Rollouts:
                         task = asyncio.create_task(self._finish(this, index, known, shared))
                         running.add(task)
                         task.add_done_callback(forget)
+                        if lane:
+                            self._lanes[lane] = task
+                            task.add_done_callback(partial(self._leave, lane))
                         await asyncio.sleep(0)  # lets it claim its key, and its request go out
             except Exception:
                 await together(*running)
@@ -145,6 +176,29 @@ class Rollouts:
         finally:
             for task in running:
                 task.cancel()
+
+    def _in_turn(self, this: _Round, indices: list[int]) -> list[tuple[int, str | None]]:
+        """Each job with its lane. Those that must wait for another come last."""
+        taken: Counter[str | None] = Counter()
+        turns = []
+        for index in indices:
+            lane = self.reuse.lane(this.jobs[index])
+            turns.append((taken[lane], index, lane))
+            taken[lane] += lane is not None
+        return [(index, lane) for _, index, lane in sorted(turns)]
+
+    async def _settled_in_lane(self, this: _Round, index: int, lane: str) -> bool:
+        """Jobs that might share an execution run one after another, at any concurrency."""
+        if ahead := self._lanes.get(lane):
+            await asyncio.wait([ahead])
+        this.keys[index] = self._keys(this.jobs[index])
+        if outcome := self._stored(this.keys[index][1]):
+            this.outcomes[index] = outcome
+        return outcome is not None
+
+    def _leave(self, lane: str, task: asyncio.Task[None]) -> None:
+        if self._lanes.get(lane) is task:
+            del self._lanes[lane]
 
     async def _finish(
         self,
@@ -178,8 +232,9 @@ class Rollouts:
             skill=job.skill, input=task.input, files=task.files, metadata=task.shared_metadata
         )
         while True:
+            began = time.perf_counter()
             try:
-                execution = await self.agent_for(task).run(assignment)
+                execution = timed(await self.agent_for(task).run(assignment), began)
             except Transient as error:
                 if not pauses:
                     raise Unavailable(str(error)) from error
@@ -187,9 +242,14 @@ class Rollouts:
                 self.budget.admit(rollout=True)
             else:
                 if not execution.crashed:
-                    self.budget.pay("execution", key, execution, execution.usage)
+                    self._pay(job, key, execution)
                     self._works, self._witness = True, job
                 return execution
+
+    def _pay(self, job: Job, key: str, execution: Execution) -> None:
+        self.reuse.note(job, key, execution)
+        kept = self.journal.hiding.marked(execution, job.skill, job.task)
+        self.budget.pay("execution", key, kept, execution.usage)
 
     async def _check_last_crashes(self, this: _Round, fresh: list[int]) -> None:
         """No later task shows that the agent still worked after these."""
@@ -210,7 +270,7 @@ class Rollouts:
                 probe = Job(
                     job.skill, job.task, -1 - self.budget.spend.rollouts
                 )  # never stored yet
-                this.acquitted = not (await self._attempt(probe, self._keys(probe)[0])).crashed
+                this.acquitted = not (await self._attempt(probe, self.reuse.own_key(probe))).crashed
         if not this.acquitted:
             raise Unavailable(
                 "The agent crashes on task after task, so these crashes were not scored. Mend it "
@@ -224,7 +284,8 @@ class Rollouts:
             if not this.acquitted and this.streak(index) >= CRASH_STREAK:
                 continue  # the budget ended before the probe
             if self.journal.get("execution", key, Execution) is None:  # rounds may share a crash
-                self.budget.pay("execution", key, crash, crash.usage)
+                self._pay(this.jobs[index], key, crash)
+                self.crashes.append(self.journal.hiding.redact(crash.failure))
             await self._score(this, index, crash)
 
     async def _score(self, this: _Round, index: int, execution: Execution) -> None:
@@ -233,14 +294,21 @@ class Rollouts:
             score = Score(hard=False, feedback=execution.failure)
         else:
             score = await self.scorer_for(task).score(task, execution)
-        if self.journal.append("score", ref, Scored(execution=key, score=score)):
-            shown = self.journal.redacted  # outcomes go into prompts
-            this.outcomes[index] = Outcome(shown(execution), shown(score), ref)
+        kept = self.journal.hiding.marked(Scored(execution=key, score=score), task)
+        if self.journal.append("score", ref, kept) and not self._leaks(execution, score):
+            this.outcomes[index] = Outcome(execution, score, ref)
         else:
             this.outcomes[index] = self.journal.outcome(ref)
 
+    def _leaks(self, *records: Record) -> bool:
+        """Outcomes go into prompts, so one that holds a key is taken as the journal has it."""
+        hiding = self.journal.hiding
+        return bool(hiding) and any(hiding.occurs_in(r.model_dump_json()) for r in records)
+
     async def _adopt(self, task: Task, recorded: Recorded) -> Outcome:
         key = digest("recorded", task.version)
+        if (first := self._stored(key)) and self._is_corrected(first, recorded):
+            key = digest(key, recorded.model_dump(exclude_defaults=True))
         if self.journal.get("score", key, Scored) is None:
             score = recorded.score
             if score is None:
@@ -249,3 +317,8 @@ class Rollouts:
             self.journal.append("execution", key, recorded.execution)
             self.journal.append("score", key, Scored(execution=key, score=score))
         return self.journal.outcome(key)
+
+    def _is_corrected(self, stored: Outcome, recorded: Recorded) -> bool:
+        if recorded.score and self.journal.redacted(recorded.score, "score") != stored.score:
+            return True
+        return self.journal.redacted(recorded.execution, "execution") != stored.execution

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,17 +12,19 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Task, TaskFile
+from sspe.core.data import Record, Task, TaskFile
 from sspe.core.entries import Entry, Findings, Snapshot
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Notice, ignore
 from sspe.core.skill import Skill
 from sspe.store.hand_edits import as_edited, changed_files, differing
-from sspe.store.journal import FILE_NAME, Journal, Setup
+from sspe.store.journal import FILE_NAME, Journal
+from sspe.store.records import Kind, Setup
 from sspe.store.skill_files import write_file, write_skill
 
 UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
 REPORTED_FILES = "reported-files"
+COMMITTING = ("step", "revisit", "approval")  # kinds of entry whose change counts as a commit
 
 
 class RunBusy(InputError):
@@ -53,12 +56,8 @@ class Run:
         """
         self.folder = folder
         self.emit = emit
-        self.dry = dry
         self._catalog = Catalog()
-        self._catalog_position = 0
-        if dry and not (folder / FILE_NAME).exists():
-            self.journal = Journal()
-            return
+        self._catalog_position = self._erasures = 0
         if create and not dry:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -66,10 +65,11 @@ class Run:
                 raise InputError(
                     f"Cannot make the run folder {folder}: {error.strerror}."
                 ) from error
-        self.journal = stored = Journal(folder, create=create)
-        if dry:
-            self.journal = stored.copy()
-            stored.close()
+        if dry and not (folder / FILE_NAME).exists():
+            self.journal = Journal()
+        else:
+            self.journal = Journal(folder, create=create, dry=dry, reader=reader)
+        self.dry = self.journal.database.in_memory
 
     def __enter__(self) -> Self:
         return self
@@ -115,7 +115,9 @@ class Run:
     @property
     def catalog(self) -> Catalog:
         """The tasks as of now. Only those added since the last look are read."""
-        if not self._catalog.placements:
+        erasures = self.journal.count("erasure")
+        if not self._catalog.placements or erasures != self._erasures:
+            self._catalog_position, self._erasures = 0, erasures
             setup = self.setup
             self._catalog = Catalog(
                 discover=bool(setup.discover), in_sample=setup.settings["no_split"]
@@ -183,6 +185,7 @@ class Run:
             parent=skill.digest,
             skill=skill.digest,
             findings=Findings(reason=reason),
+            time=time.time(),
         )
         with self.journal.transaction():
             self.record_setup(setup)
@@ -202,9 +205,11 @@ class Run:
         skill: Skill,
         findings: Findings,
         state: dict[str, Any] | None = None,
+        *,
+        also: Sequence[tuple[Kind, str, Record]] = (),
         **rest: Any,
     ) -> Entry:
-        """Append an entry, and make `skill` the current one."""
+        """Append an entry, `also` these records, and make `skill` the current one."""
         old = self.journal.snapshot()
         parent = self.journal.skill(old.skill)
         key = old.skill if skill == parent else skill.digest
@@ -215,6 +220,7 @@ class Run:
                 "parent": old.skill,
                 "skill": key,
                 "findings": findings,
+                "time": time.time(),
                 **rest,
             }
         )
@@ -231,7 +237,7 @@ class Run:
             kind=kind,
             skill=key,
             steps=old.steps + (kind == "step"),
-            commits=old.commits + (kind == "step" and entry.changed),
+            commits=old.commits + (kind in COMMITTING and entry.changed),
             projections=old.projections + entry.projections,
             policy=policy,
             state=old.state if state is None else state,
@@ -240,8 +246,10 @@ class Run:
             (self.folder / UNWRITTEN).touch()
         with self.journal.transaction():
             self.journal.append("skill", key, skill)
+            for record in also:
+                self.journal.append(*record)
             self.journal.seal(entry, snapshot)
-        if entry.changed:
+        if entry.changed and not self.dry:
             self._set_aside_edits(entry.number, parent, skill)
             self._write(self.journal.skill(key), parent)
         return entry

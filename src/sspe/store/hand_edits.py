@@ -28,7 +28,7 @@ def changed_files(folder: Path, *known: Skill) -> dict[str, str]:
 def as_edited(folder: Path, *known: Skill) -> Skill:
     """The first version, with the user's changes and new files."""
     edited = Skill(files=known[0].files | changed_files(folder, *known), binaries=known[0].binaries)
-    if not (folder / MAIN).exists():
+    if not (edited.is_single and (folder / MAIN).exists()):
         return edited
     found = read_skill(folder)
     # Only what the skill names: the folder may hold other things of the user's.

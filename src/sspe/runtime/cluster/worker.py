@@ -5,6 +5,7 @@ import logging
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from sspe.core.data import Usage
 from sspe.core.errors import InputError, SspeError, Transient, Unavailable, redact, secrets
 from sspe.core.protocols import Assignment
 from sspe.runtime.cluster.recipe import Recipe
+from sspe.runtime.rollouts import timed
+from sspe.store.hiding import Hiding
 
 LOST = "The worker that ran this task died."
 # Dask serves HTTP even without a dashboard, by default on every interface.
@@ -59,12 +62,14 @@ async def execute(recipe: Recipe, ticket: str, assignment: Assignment, files: li
                 copy = Path(folder, f"{number}-{Path(file.name).name}")
                 copy.write_bytes(content)
                 copies.append(file.model_copy(update={"path": str(copy)}))
+            began = time.perf_counter()
             work = asyncio.ensure_future(
                 site.agent.run(assignment.model_copy(update={"files": tuple(copies)}))
             )
             site.running.add(work)
             work.add_done_callback(site.running.discard)
-            return redact((await work).model_dump_json(), secrets())
+            execution, hiding = timed(await work, began), Hiding()
+            return hiding.redact(hiding.marked(execution, assignment).model_dump_json())
 
 
 async def release(names: list[str]) -> None:

@@ -1,0 +1,68 @@
+"""Keep keys out of what is stored and sent, without altering what the user gave.
+
+A key that an agent or a model lets slip is *redacted*, for good. One in the user's own text is
+*marked*: the mark names it by a hash, and is turned back wherever the environment holds the key.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sspe.core.data import Record, Task, digest
+from sspe.core.errors import redact, secrets
+
+R = TypeVar("R", bound=Record)
+
+
+class Hiding:
+    """False if there is nothing to hide. Texts here are JSON."""
+
+    def __init__(self) -> None:
+        self._marks = {
+            json.dumps(secret, ensure_ascii=False)[1:-1]: f"[redacted {digest(secret)[:8]}]"
+            for secret in secrets()
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self._marks)
+
+    def occurs_in(self, text: str) -> bool:
+        return any(secret in text for secret in self._marks)
+
+    def redact(self, text: str) -> str:
+        return redact(text, list(self._marks))
+
+    def mark(self, text: str, among: str | None = None) -> str:
+        for secret, mark in self._marks.items():
+            if among is None or secret in among:
+                text = text.replace(secret, mark)
+        return text
+
+    def restore(self, text: str) -> str:
+        for secret, mark in self._marks.items():
+            text = text.replace(mark, secret)
+        return text
+
+    def marked(self, record: R, *sources: Record) -> R:
+        """With marks for the keys that its sources hold too: it only repeats those."""
+        if not (self._marks and self.occurs_in(body := record.model_dump_json())):
+            return record
+        among = "".join(source.model_dump_json() for source in sources)
+        return record.model_validate_json(self.mark(body, among))
+
+
+def with_tasks(value: Any, change: Callable[[Task], Task]) -> Any:
+    """A record, with every task that it holds changed."""
+    if isinstance(value, Task):
+        return change(value)
+    if isinstance(value, Record):
+        fields = type(value).model_fields
+        return value.model_copy(update={n: with_tasks(getattr(value, n), change) for n in fields})
+    if isinstance(value, tuple | list):
+        return type(value)(with_tasks(item, change) for item in value)
+    return value
+
+
+def pinned(task: Task) -> Task:
+    """It keeps its identity even where its marks cannot be turned back."""
+    return task.model_copy(update={"known_as": task.identity})

@@ -1,0 +1,103 @@
+"""The journal's own kinds of record. Tasks, entries and executions are in `core`."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from sspe.core.data import Record, Score, Usage
+
+Kind = Literal[
+    "setup", "task", "batch", "inbox", "skill", "entry", "pending", "decision", "held_out",
+    "execution", "reads", "score", "call", "check", "leftover",
+    "recheck", "rechecked", "epoch", "erasure",
+]  # fmt: skip
+
+
+class Setup(Record):
+    """How the run is configured. A change appends another."""
+
+    settings: dict[str, Any]
+    skill_source: str | None = None  # the user's own file or folder, from the run's folder
+    part_sources: dict[str, str] = Field(default_factory=dict)  # likewise, by part
+    source_digest: str | None = None  # its content when it last joined the run, or was exported
+    task_files: tuple[str, ...] = ()  # those that were last given, from the run's folder
+    discover: bool | None = None  # both are decided by the run's first tasks
+    grouped_by_file: bool = False
+
+
+class Batch(Record):
+    tasks: tuple[str, ...]  # identities
+
+
+class Scored(Record):
+    """Kept apart from its execution, so that a failed scorer loses no paid run."""
+
+    execution: str
+    score: Score
+
+
+class Reads(Record):
+    """By this, other skills with the same `view` find an execution that read only some parts."""
+
+    execution: str
+    parts: tuple[str, ...]
+    view: str  # digest of those parts, and of all in the skill that is no part
+
+
+class Recheck(Record):
+    """The start of a check that the agents still give their stored results."""
+
+    entry: int
+    placed: int  # task records so far
+    sample: tuple[tuple[str, str], ...] = ()  # skill and task
+
+
+class Repeats(Record):
+    agreed: int = 0
+    noisy: bool = False  # two runs side by side have differed
+
+
+class Rechecked(Record):
+    """Its end, with what all checks so far have shown of each agent."""
+
+    agents: dict[str, Repeats]
+
+
+class Epoch(Record):
+    """An agent was found to have changed."""
+
+    entry: int
+    time: float
+
+
+class Leftover(Record):
+    """What a step of an earlier format had paid for when it stopped."""
+
+    replies: dict[str, list[str]]  # by purpose, in order
+
+
+class Spend(Record):
+    rollouts: int = 0
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    known_cost: float = 0.0
+    unpriced: int = 0  # executions and calls with no known cost
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
+
+    def plus(self, kind: str, usage: Usage, count: int = 1, unpriced: int | None = None) -> "Spend":
+        return Spend(
+            rollouts=self.rollouts + count * (kind == "execution"),
+            model_calls=self.model_calls + count * (kind == "call"),
+            input_tokens=self.input_tokens + usage.input_tokens,
+            output_tokens=self.output_tokens + usage.output_tokens,
+            known_cost=self.known_cost + (usage.cost or 0),
+            unpriced=self.unpriced + (usage.cost is None if unpriced is None else unpriced),
+        )
