@@ -70,6 +70,7 @@ class Run:
         else:
             self.journal = Journal(folder, create=create, dry=dry, reader=reader)
         self.dry = self.journal.database.in_memory
+        self._reader = reader
 
     def __enter__(self) -> Self:
         return self
@@ -81,6 +82,8 @@ class Run:
     def locked(self, wait: float = 0) -> Iterator[None]:
         """Also takes in any hand edit of the run's own skill file."""
         if self.dry:
+            if self._reader and self.begun:
+                self._take_in_edits()
             yield
             return
         lock = FileLock(self.folder / "run.lock", thread_local=False)
@@ -265,9 +268,8 @@ class Run:
         edited = as_edited(self.folder, *known)
         if names := differing(edited, known[0]):
             entry = self.seal("edit", edited, Findings(reason=f"a hand edit of {names}"))
-            self.emit(
-                Notice(f"Your edit of {names} in {self.folder} joined as entry {entry.number}.")
-            )
+            how = "is included" if self.dry else f"joined as entry {entry.number}"
+            self.emit(Notice(f"Your edit of {names} in {self.folder} {how}."))
         else:
             self._write(*known)
 

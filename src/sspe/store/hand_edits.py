@@ -27,20 +27,19 @@ def changed_files(folder: Path, *known: Skill) -> dict[str, str]:
 
 def as_edited(folder: Path, *known: Skill) -> Skill:
     """The first version, with the user's changes and new files."""
-    edited = Skill(files=known[0].files | changed_files(folder, *known), binaries=known[0].binaries)
-    if not (edited.is_single and (folder / MAIN).exists()):
-        return edited
-    found = read_skill(folder)
-    # Only what the skill names: the folder may hold other things of the user's.
-    new = {
-        name
-        for name in (*found.files, *found.binaries)
-        if name.split("/")[0] in FOLDERS and name in edited.body
-    } - {name for version in known for name in (*version.files, *version.binaries)}
-    return Skill(
-        files=edited.files | {name: text for name, text in found.files.items() if name in new},
-        binaries=edited.binaries | {n: data for n, data in found.binaries.items() if n in new},
-    )
+    files, binaries = known[0].files | changed_files(folder, *known), dict(known[0].binaries)
+    earlier = {name for version in known for name in (*version.files, *version.binaries)}
+    for main in {place.path for place in known[0].places.values() if place.kind == "body"}:
+        if Path(main).name != MAIN or not (folder / main).exists():
+            continue
+        found, within = read_skill(folder / main), main.removesuffix(MAIN)
+        for into, contents in ((files, found.files), (binaries, found.binaries)):
+            for name, content in contents.items():
+                # Only what the skill names: the folder may hold other things of the user's.
+                named = name.split("/")[0] in FOLDERS and name in files[main]
+                if named and within + name not in earlier:
+                    into[within + name] = content
+    return Skill(files=files, binaries=binaries)
 
 
 def differing(edited: Skill, skill: Skill) -> str:
