@@ -33,6 +33,10 @@ class Verdicts(BaseModel):
     verdicts: list[Verdict]
 
 
+class NoVerdict(Unavailable):
+    """The judge answers, but not in a form that can be read."""
+
+
 class Judge:
     def __init__(self, model_name: str, calls_for: Callable[[object], Calls]) -> None:
         self.model_name = model_name
@@ -45,6 +49,12 @@ class Judge:
 
     async def score(self, task: Task, execution: Execution) -> Score:
         expectations = _expectations(task)
+        return score_of(expectations, await self.verdicts(task, execution, expectations))
+
+    async def verdicts(
+        self, task: Task, execution: Execution, expectations: list[str], *, swapped: bool = False
+    ) -> list[Verdict]:
+        """`swapped` shows the expectations before the work."""
         values = {
             "input": "\n".join(
                 [task.text, *(f"{k}: {as_text(v)}" for k, v in task.shared_metadata.items())]
@@ -61,6 +71,7 @@ class Judge:
                 for name, data in execution.files.items()
             },
             "expectations": expectations,
+            "swapped": swapped,
         }
         # The same work gets the same verdict, from the journal. The journal also replays unusable
         # replies, so after those the judge is asked in a scope that is new each time.
@@ -73,8 +84,8 @@ class Judge:
                 schema=Verdicts.model_json_schema(),
             )
             if verdicts:
-                return _score(expectations, verdicts)
-        raise Unavailable(
+                return verdicts
+        raise NoVerdict(
             f"The judge {self.model_name} gave no usable verdict on {task.where} "
             f"({calls.degraded[-1].rstrip('.')}). Run the same command again, or choose another "
             "--judge; with --run, the agent's work is kept."
@@ -103,7 +114,7 @@ def _given_text(name: str, path: Path) -> str:
     return file_text(name, path.read_bytes())
 
 
-def _score(expectations: list[str], verdicts: list[Verdict]) -> Score:
+def score_of(expectations: list[str], verdicts: list[Verdict]) -> Score:
     lines = [
         f"{'Met' if verdict.passed else 'Not met'}: {expectation} "
         f"(Evidence: {clip(verdict.evidence.strip(), EVIDENCE_LENGTH)})"

@@ -1,5 +1,6 @@
 """LangSmith's runs and feedback, from its SDK or its bulk exports."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -53,13 +54,12 @@ def _run(run: Mapping[str, Any], line: Line, trace: str, parent: str) -> Iterato
     )
     for key, given in (parsed(run.get("feedback_stats")) or {}).items():
         stats = fields_of(given)
-        labels = parsed(stats.get("values")) or {}
+        labels = Counter(parsed(stats.get("values")) or {})
+        usual = labels.most_common(1)[0][0] if labels else None
         yield Rating(
             targets=(own,),
             name=text_of(key),
-            value=max(labels, key=labels.get)
-            if stats.get("avg") is None and labels
-            else stats.get("avg"),
+            value=usual if stats.get("avg") is None else stats["avg"],
             comment="\n".join(filter(None, map(text_of, stats.get("comments") or ()))),
             summary=True,
             where=line.where,

@@ -1,0 +1,64 @@
+"""Score a new reply by what people said of an earlier one: a correction, or a like."""
+
+from sspe.adapters.scorers.judge import Judge, score_of
+from sspe.core.data import Execution, Score, Task, digest
+
+WORDING_VERSION = 1  # raise it when an expectation changes, so that old verdicts are not reused
+FOLLOWS = "The reply follows this correction, which a person gave to an earlier reply: {}"
+AS_GOOD = (
+    "The reply is at least as good as this one{}, which a person accepted. Its wording may "
+    "differ, but its facts and decisions must hold: {}"
+)
+SATISFIES = "The reply is right, and is what the person asked for."
+
+
+class FeedbackJudge:
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        self.fingerprint = digest("feedback", judge.fingerprint, WORDING_VERSION)
+
+    def check(self, task: Task) -> None:
+        if not task.standard:
+            raise ValueError("its reply was neither liked nor corrected")
+
+    async def score(self, task: Task, execution: Execution) -> Score:
+        assert task.recorded
+        earlier, correction = task.recorded.execution, task.recorded.correction
+        if _work(execution) != _work(earlier):
+            if correction:
+                return await self.follows(task, execution, correction)
+            return await self.no_worse(task, execution, earlier)
+        # A person has rated this very work, so there is nothing to ask.
+        unmet = f"Not met: {FOLLOWS.format(correction)}" if correction else ""
+        return Score(hard=not correction, feedback=unmet)
+
+    async def follows(self, task: Task, execution: Execution, correction: str) -> Score:
+        return await self._meets(task, execution, FOLLOWS.format(correction))
+
+    async def no_worse(self, task: Task, execution: Execution, liked: Execution) -> Score:
+        """It must hold with either reply shown first, so a taste for one place passes nothing."""
+        tools = ", ".join(dict.fromkeys(_tools(liked)))
+        expectation = AS_GOOD.format(f" (made with the tools {tools})" * bool(tools), liked.output)
+        score = await self._meets(task, execution, expectation)
+        return (
+            await self._meets(task, execution, expectation, swapped=True) if score.hard else score
+        )
+
+    async def satisfies(self, task: Task, execution: Execution) -> Score:
+        """Only for measuring the judge on a thumbs-down that came with no words."""
+        return await self._meets(task, execution, SATISFIES)
+
+    async def _meets(
+        self, task: Task, execution: Execution, expectation: str, *, swapped: bool = False
+    ) -> Score:
+        verdicts = await self.judge.verdicts(task, execution, [expectation], swapped=swapped)
+        return score_of([expectation], verdicts)
+
+
+def _tools(execution: Execution) -> list[str]:
+    return [call.name for message in execution.trace for call in message.tool_calls]
+
+
+def _work(execution: Execution) -> object:
+    calls = [(c.name, c.arguments) for message in execution.trace for c in message.tool_calls]
+    return execution.output.strip(), calls, execution.files
