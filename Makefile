@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN = .venv/bin
+CLIENTS = tests/clients
 
-.PHONY: demo test lint
+.PHONY: demo test lint clients
 
 demo: .venv/local
 	$(BIN)/sspe demo
 
-test: .venv/dev
-	$(BIN)/pytest -n 2
+test: .venv/dev clients
+	$(BIN)/pytest -n 2 -rs
+
+ifeq ($(shell command -v npm),)
+clients:
+	@echo "Node.js is not installed, so the tests of Claude Code and Codex will be skipped."
+else
+clients: $(CLIENTS)/node_modules/.installed
+endif
+
+$(CLIENTS)/node_modules/.installed: $(CLIENTS)/package.json
+	npm install --prefix $(CLIENTS) --no-package-lock --no-audit --no-fund
+	touch $@
 
 lint: .venv/dev
 	$(BIN)/ruff check .

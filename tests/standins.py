@@ -151,6 +151,64 @@ class Google(Anthropic):
         }
 
 
+class Azure(Chat):
+    spec = "azure:gpt-4.1"
+    key_variable = "AZURE_OPENAI_API_KEY"
+    path = "/openai/deployments/gpt-4.1/chat/completions"
+
+    def point_at(self, url, monkeypatch):
+        monkeypatch.setenv(self.key_variable, KEY)
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", url)
+        monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+        return {"model": self.spec}
+
+    def reply(self, *text, **how):
+        reply = super().reply(*text, **how)
+        reply["choices"][0]["index"] = 0
+        reply["usage"]["total_tokens"] = READ + WRITTEN
+        return reply | {"id": "1", "object": "chat.completion", "created": 1, "model": "gpt-4.1"}
+
+
+class OpenRouter(Azure):
+    spec = "openrouter:openai/gpt-4.1"
+    key_variable = "OPENROUTER_API_KEY"
+    path, point_at = Chat.path, Chat.point_at
+
+    def reply(self, *text, **how):
+        reply = super().reply(*text, **how)
+        reply["choices"][0]["native_finish_reason"] = "stop"
+        reply["usage"]["cost"] = (7 * READ + 9 * WRITTEN) / 1e6  # on no price list
+        return reply | {"provider": "OpenAI"}
+
+
+class Vertex(Google):
+    spec = "google-cloud:gemini-2.5-flash"
+    path = "/v1beta1/publishers/google/models/gemini-2.5-flash:generateContent"
+
+
+class Bedrock(Anthropic):
+    spec = "bedrock:amazon.nova-pro-v1:0"
+    key_variable = "AWS_ACCESS_KEY_ID"
+    path = "/model/amazon.nova-pro-v1%3A0/converse"
+    bad_key = 403, {"__type": "UnrecognizedClientException", "message": "Invalid token"}
+    too_long = 400, {"__type": "ValidationException", "message": "Input is too long for the model."}
+
+    def point_at(self, url, monkeypatch):
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
+        return super().point_at(url, monkeypatch)
+
+    def reply(self, text="", *, cut=False, tool=None):
+        block = {"text": text}
+        if tool:
+            block = {"toolUse": {"toolUseId": "call_1", "name": tool[0], "input": tool[1]}}
+        return {
+            "output": {"message": {"role": "assistant", "content": [block]}},
+            "stopReason": "max_tokens" if cut else "tool_use" if tool else "end_turn",
+            "usage": {"inputTokens": READ, "outputTokens": WRITTEN, "totalTokens": READ + WRITTEN},
+        }
+
+
 @contextmanager
 def dead_address(kind):
     """A loopback address that is "closed", is "silent" once connected, or is "dropping" packets."""

@@ -2,15 +2,30 @@
 
 import asyncio
 import json
+import os
 import re
 import shlex
 import socket
 import sys
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
-from standins import KEY, READ, WRITTEN, Anthropic, Chat, Google, OpenAI, dead_address
+from standins import (
+    KEY,
+    READ,
+    WRITTEN,
+    Anthropic,
+    Azure,
+    Bedrock,
+    Chat,
+    Google,
+    OpenAI,
+    OpenRouter,
+    Vertex,
+    dead_address,
+)
 
 import sspe
 from sspe.adapters.models import chat, make_model
@@ -27,7 +42,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated")
 
 
 @pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
+def loopback_only(monkeypatch, tmp_path):
     """A request for any other host fails the test, and never leaves."""
     strays, resolve = [], socket.getaddrinfo
 
@@ -37,6 +52,12 @@ def loopback_only(monkeypatch):
             raise socket.gaierror("not loopback")
         return resolve(host, *rest, **named)
 
+    for name in [name for name in os.environ if name.startswith(("AWS", "AZURE", "OPENROUTER"))]:
+        monkeypatch.delenv(name)
+    # The cloud SDKs would look for a login in the home folder, and then ask the machine's host.
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     monkeypatch.setattr(retries, "FIRST_PAUSE", 0.0001)
     yield
@@ -72,6 +93,9 @@ def only(*providers):
     return pytest.mark.parametrize("provider", providers, ids=lambda p: type(p).__name__)
 
 
+every = only(Chat(), OpenAI(), Anthropic(), Google(), Azure(), OpenRouter(), Vertex(), Bedrock())
+
+
 def ask(options, request=HELLO, **more):
     async def once():
         model = RetryingModel(make_model(options["model"], make_settings(options | more)))
@@ -88,6 +112,7 @@ def flags(options):
     return [word for name, v in options.items() for word in ("--" + name.replace("_", "-"), v)]
 
 
+@every
 def test_a_plain_reply_is_scored_and_counted(provider, wire):
     result = sspe.evaluate(TASKS, skill="Answer tersely.\n", **wire.options)
     assert (result.accuracy, result.tokens) == (1, 2 * (READ + WRITTEN))  # with the check
@@ -99,7 +124,15 @@ def test_a_plain_reply_is_scored_and_counted(provider, wire):
 
 @pytest.mark.parametrize(
     ("provider", "dollars_a_million"),
-    [(OpenAI(), (2.5, 15)), (Anthropic(), (1, 5)), (Google(), (0.3, 2.5))],
+    [
+        (OpenAI(), (2.5, 15)),
+        (Anthropic(), (1, 5)),
+        (Google(), (0.3, 2.5)),
+        (Azure(), (2, 8)),
+        (OpenRouter(), (7, 9)),
+        (Vertex(), (0.3, 2.5)),
+        (Bedrock(), (0.8, 3.2)),
+    ],
 )
 def test_cost_follows_the_price_list(wire, dollars_a_million):
     read, written = dollars_a_million
@@ -113,6 +146,7 @@ def test_a_cost_cap_is_refused_where_the_cost_is_unknown(wire):
     assert not wire.seen
 
 
+@every
 def test_tools_and_their_results_travel_both_ways(provider, wire):
     wire.answers = [(200, provider.reply(tool=("lookup", {"city": "Oslo"})))]
     schema = {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -129,10 +163,11 @@ def test_tools_and_their_results_travel_both_ways(provider, wire):
     assert all(word in str(wire.seen[0].body) for word in ("Finds the weather", "Lima", "drizzle"))
 
 
+@every
 def test_an_image_is_sent(wire):
     image = Image(media_type="image/png", base64="iVBORw0KGgoAAAAN")
     ask(wire.options, Request(messages=(Message(role="user", content="What?", images=(image,)),)))
-    assert all(part in str(wire.seen[0].body) for part in ("image/png", image.base64))
+    assert all(part in str(wire.seen[0].body) for part in ("png", image.base64))
 
 
 @pytest.mark.parametrize("text", ["Paris", ""])
@@ -142,6 +177,7 @@ def test_a_cut_off_reply_is_marked_and_still_counted(provider, wire, text):
     assert (reply.finish, reply.usage.output_tokens) == ("length", WRITTEN)
 
 
+@every
 def test_a_context_overflow_fails_the_task_and_not_the_run(provider, wire):
     wire.answers.append(provider.too_long)
     result = sspe.evaluate(TASKS, **wire.options)
@@ -149,6 +185,7 @@ def test_a_context_overflow_fails_the_task_and_not_the_run(provider, wire):
     assert "context" in result.results[0].feedback
 
 
+@every
 def test_a_wrong_key_is_status_3_at_the_first_request(provider, wire, cli, task_file):
     status, body = provider.bad_key
     wire.answers = [(status, {**body, "echo": KEY})]
@@ -158,7 +195,7 @@ def test_a_wrong_key_is_status_3_at_the_first_request(provider, wire, cli, task_
     assert KEY not in ran.err
 
 
-@only(OpenAI(), Anthropic(), Google())
+@only(OpenAI(), Anthropic(), Google(), Azure(), OpenRouter())
 def test_a_missing_key_names_its_variable(provider, wire, monkeypatch):
     monkeypatch.delenv(provider.key_variable)
     with pytest.raises(Unavailable, match=provider.key_variable):
@@ -284,6 +321,139 @@ def test_replies_are_cleaned(provider, wire, said, text, finish):
     wire.answers = [(200, provider.reply(said))]
     reply = ask(wire.options)
     assert (reply.text, reply.finish) == (text, finish)
+
+
+@pytest.mark.parametrize(
+    ("provider", "variable", "cause"),
+    [
+        (Azure(), "OPENAI_API_VERSION", "OPENAI_API_VERSION"),
+        (Bedrock(), "AWS_DEFAULT_REGION", "region"),
+    ],
+)
+def test_a_cloud_that_is_half_set_up_says_what_is_missing(wire, monkeypatch, variable, cause):
+    monkeypatch.delenv(variable)
+    with pytest.raises(Unavailable, match=cause):
+        ask(wire.options)
+
+
+@only(Chat())
+@pytest.mark.parametrize("model", ["served", "openai:served"])
+def test_openais_key_goes_only_where_it_is_meant_to(wire, monkeypatch, model):
+    options = wire.options | {"model": model}
+    monkeypatch.delenv("SSPE_API_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    ask(options)
+    for address in ("http://127.0.0.1:1/v1", options["base_url"] + "/"):
+        monkeypatch.setenv("OPENAI_BASE_URL", address)
+        ask(options)
+    assert [KEY in str(sent.headers) for sent in wire.seen] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("address", "sent"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.example/v1", False),
+        ("https://gateway.example/api.openai.com/v1", False),
+    ],
+)
+def test_only_openais_own_address_counts_as_openai(monkeypatch, address, sent):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    model = make_model("served", make_settings({"base_url": address}))  # which contacts nobody
+    assert (KEY in str(model._headers)) == sent
+
+
+@only(Chat())
+@pytest.mark.parametrize(
+    ("text", "read", "cut"),
+    [
+        ("some words " * 5000, 4096, True),
+        ("some words " * 2200, 4095, True),
+        ("包裹已经到了。" * 3000, 2048, True),
+        ("some words " * 5000, 10020, False),
+        ("some words " * 2000, 4096, False),
+        ("Hàng đã được gửi đến rồi. " * 500, 3500, False),
+        ("-" * 200_000, 3200, False),
+        ("some words " * 5000, 0, False),
+    ],
+    ids=lambda value: ascii(value)[:12],
+)
+def test_a_prompt_that_the_server_cut_is_never_scored(provider, wire, text, read, cut):
+    wire.answers = [(200, provider.reply("Paris") | {"usage": {"prompt_tokens": read}})]
+    stopped = pytest.raises(Unavailable, match="OLLAMA_CONTEXT_LENGTH")
+    with stopped if cut else nullcontext():
+        assert ask(wire.options, Request.of(text)).text == "Paris"
+
+
+@only(Chat(), Azure())
+@pytest.mark.parametrize(
+    ("error", "finish"),
+    [
+        ({"message": "The input token count exceeds the maximum number of tokens"}, "context"),
+        ({"message": "This model's maximum prompt length is 8"}, "context"),
+        ({"message": "input length and max_tokens exceed context limit"}, "context"),
+        ({"message": "Input is too long for requested model."}, "context"),
+        ({"message": "Input length (9) exceeds the maximum allowed length (8)"}, "context"),
+        ({"message": "The response was filtered.", "code": "content_filter"}, "filtered"),
+    ],
+)
+def test_an_overflow_or_a_filter_is_one_requests_own(wire, error, finish):
+    wire.answers = [(400, {"error": error})]
+    assert ask(wire.options).finish == finish
+
+
+@only(Chat())
+def test_a_server_that_cannot_reason_goes_without_and_the_user_is_told(wire):
+    wire.answers.insert(0, (400, {"error": {"message": '"served" does not support thinking'}}))
+    events = []
+    result = sspe.evaluate(TASKS, reasoning_effort="low", on_event=events.append, **wire.options)
+    assert (result.accuracy, str(events).count("refuses --reasoning-effort")) == (1, 1)
+    assert ["reasoning_effort" in sent.body for sent in wire.seen] == [True, False, False]
+
+
+@only(Chat())
+@pytest.mark.parametrize(
+    ("in_body", "in_header", "cost"),
+    [(None, "2e-05", 2e-05), (0.5, "1", 0.5), (None, "None", None)],
+)
+def test_a_gateways_cost_is_read(provider, wire, in_body, in_header, cost):
+    reply = provider.reply("Paris") | {"usage": {"cost": in_body}}
+    wire.answers = [(200, reply, [("x-litellm-response-cost", in_header)])]
+    assert ask(wire.options).usage.cost == cost
+
+
+@only(OpenAI())
+def test_openai_is_told_to_keep_nothing(wire):
+    ask(wire.options)
+    assert wire.seen[0].body["store"] is False
+
+
+@only(Anthropic())
+def test_a_claude_that_thinks_unasked_has_room_for_it(wire):
+    for name in ("claude-haiku-4-5", "claude-opus-5"):
+        ask(wire.options | {"model": f"anthropic:{name}"}, Request.of("Hello", max_tokens=16))
+    assert [sent.body["max_tokens"] for sent in wire.seen] == [16, 16016]
+
+
+@only(Anthropic())
+def test_a_tool_loop_sends_the_thinking_back(provider, wire):
+    thought = {"type": "thinking", "thinking": "Look it up.", "signature": "signed"}
+    reply = provider.reply(tool=("lookup", {}))
+    wire.answers = [(200, reply | {"content": [thought, *reply["content"]]})]
+    tools = (Tool(name="lookup", parameters={"type": "object"}),)
+
+    async def two_turns():
+        model = make_model(provider.spec, make_settings(wire.options))
+        await model.start()
+        first = await model.complete(Request(messages=HELLO.messages, tools=tools))
+        called = Message(role="assistant", tool_calls=first.tool_calls)
+        got = Message(role="tool", content="drizzle", tool_call_id="call_1")
+        await model.complete(Request(messages=(*HELLO.messages, called, got), tools=tools))
+        await model.close()
+
+    asyncio.run(two_turns())
+    assert wire.seen[1].body["messages"][1]["content"][0] == thought
 
 
 class Crowded:

@@ -123,7 +123,7 @@ async def run_command(
         finally:
             _end_tree(process.pid, tag, older, running=not ending.done())
             await ending
-        return Finished(ending.result(), "" if limit else _text(out), _text(err), limit)
+        return Finished(ending.result(), _text(out), _text(err), limit)
 
 
 async def _watch(ending: asyncio.Future[int], timeout: float, *outputs: IO[bytes]) -> str:

@@ -1,61 +1,104 @@
 """Claude Code or Codex as the agent, each run in a folder of its own."""
 
+from pathlib import Path
+
 from sspe.adapters.agents.workspace import Workspace
 from sspe.adapters.clients import Client
-from sspe.adapters.clients.transcript import Transcript
+from sspe.adapters.clients.launch import Order
+from sspe.adapters.clients.skills import Member, members
 from sspe.core.data import Execution, as_text, digest
-from sspe.core.errors import InputError
+from sspe.core.errors import InputError, Unavailable
 from sspe.core.events import Listener, Notice, ignore
 from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Assignment
+from sspe.core.skill import Skill
 from sspe.store.skill_files import write_skill
 
 # Inside the folder, where reading needs no permission. Hidden, so it is no produced file.
 SKILL_FOLDER = ".skill"
+FEWEST_BLOCKED = 3  # runs, before denials can stop a command
 
 
 class ClientAgent:
     def __init__(self, spec: str, settings: AdapterOptions) -> None:
         self.client = Client(spec, settings)
         self.emit: Listener = ignore
+        self.allowed = tuple(settings.allow_tools or ())
         self.fingerprint = digest(
             spec,
-            sorted(settings.allow_tools or ()),
+            sorted(self.allowed),
             settings.reasoning_effort,
             settings.agent_version,
             settings.timeout,
         )
-        self._warnings = [self.client.billing_warning("agent")]
-        if self.client.kind == "codex" and settings.allow_tools:
-            self._warnings.append("--allow-tools has no effect on Codex: its sandbox decides.")
+        self._warned: set[str] = set()
+        self._runs = self._blocked = 0
+
+    def warn(self, text: str, topic: str = "") -> None:
+        """Once for each topic."""
+        if text and (topic or text) not in self._warned:
+            self._warned.add(topic or text)
+            self.emit(Notice(text))
 
     async def run(self, assignment: Assignment) -> Execution:
-        while self._warnings:
-            if warning := self._warnings.pop():
-                self.emit(Notice(warning))
-        skill = assignment.skill
-        # The body is handed over, because a client loads an installed skill only if it triggers.
-        text = skill.body.strip() and f"Follow this skill.\n\n{skill.body.strip()}"
+        self.warn(self.client.billing_warning("agent"))
+        tools = self._tools(members(assignment.skill))
         with Workspace(assignment) as task:
-            if len(skill.files) > 1 or skill.binaries:
-                write_skill(skill, task.folder / SKILL_FOLDER)
-                text += f"\n\nThe paths of the skill's own files are relative to {SKILL_FOLDER}/."
-            session = await self.client.run(_prompt(assignment), task.folder, text)
-            return Execution(
-                output=session.answer,
-                trace=session.steps,
-                files=task.produced(),
-                usage=session.usage,
-                failure=_failure(session),
-                crashed=session.crashed and not session.too_long,
+            # Handed over, because a client loads an installed skill only if it triggers.
+            text = _hand_over(assignment.skill, _request(assignment), task.folder)
+            order = Order("agent", task_prompt(assignment), task.folder, text, tools)
+            ran = await self.client.run(order)
+            files = task.produced()
+        self._count_denials(ran.denied, worked=bool(files))
+        return Execution(
+            output=ran.answer,
+            trace=ran.steps,
+            files=files,
+            usage=ran.usage,
+            failure=ran.failure,
+            crashed=ran.crashed,
+        )
+
+    def _tools(self, skills: list[Member]) -> tuple[str, ...]:
+        """As in Claude Code, a skill's `allowed-tools` count once the skill itself is allowed."""
+        if self.client.kind == "codex":
+            if self.allowed:
+                self.warn("--allow-tools has no effect on Codex: its sandbox decides.")
+            return ()
+        tools = list(self.allowed)
+        allowed = {name.strip() for given in self.allowed for name in given.split(",")}
+        for skill in skills:
+            more = [t for t in skill.tools if not {t, t.partition("(")[0]} & allowed]
+            if {"Skill", f"Skill({skill.name})"} & allowed:
+                tools += more
+            elif more:
+                self.warn(
+                    f"The skill {skill.name} asks for {', '.join(more)} in its allowed-tools. "
+                    "To grant that, add --allow-tools Skill, or name each tool."
+                )
+        return tuple(tools)
+
+    def _count_denials(self, denied: list[str], *, worked: bool) -> None:
+        """An agent often does without a tool. If most runs cannot, scores say nothing."""
+        self._runs += 1
+        if not denied:
+            return
+        self._blocked += not worked
+        kind, cure = self.client.kind, self.client.dialect.HOW_TO_ALLOW
+        what = "; ".join(dict.fromkeys(denied))[:500]
+        if self._blocked >= FEWEST_BLOCKED and 2 * self._blocked > self._runs:
+            raise Unavailable(
+                f"{kind} was denied a tool in {self._blocked} of {self._runs} runs, the last time: "
+                f"{what}. {cure}, and run the same command again."
             )
+        self.warn(
+            f"{kind} was denied a tool, and the task is scored as it stands: {what}. {cure}.",
+            topic=denied[0].partition(" ")[0],
+        )
 
 
-def _prompt(assignment: Assignment) -> str:
-    given = assignment.input
-    if not isinstance(given, str) and any(message.images for message in given):
-        raise InputError("A coding agent takes images as files. Name them under `files`.")
-    parts = [given] if isinstance(given, str) else list(map(str, given))
+def task_prompt(assignment: Assignment) -> str:
+    parts = [_request(assignment)]
     parts += [f"{name}: {as_text(value)}" for name, value in assignment.metadata.items()]
     if assignment.files:
         names = "\n".join(file.name for file in assignment.files)
@@ -63,11 +106,31 @@ def _prompt(assignment: Assignment) -> str:
     return "\n\n".join(parts)
 
 
-def _failure(session: Transcript) -> str:
-    if session.too_long:
-        return "The task does not fit the model's context."
-    if session.error:
-        return f"The agent crashed. {session.error[:2000]}"
-    if session.cut_off:
-        return "The reply was cut off at its length limit."
-    return session.limit and f"The agent was stopped. {session.limit}"
+def _request(assignment: Assignment) -> str:
+    given = assignment.input
+    if isinstance(given, str):
+        return given
+    if any(message.images for message in given):
+        raise InputError("A coding agent takes images as files. Name them under `files`.")
+    return "\n\n".join(map(str, given))
+
+
+def _hand_over(skill: Skill, request: str, folder: Path) -> str:
+    """Put the skill's files into the folder, and return the client's instructions."""
+    skills = members(skill)
+    has_files = len(skill.files) > len(skills) or bool(skill.binaries)
+    if has_files or any("${CLAUDE_SKILL_DIR}" in member.body for member in skills):
+        write_skill(skill, folder / SKILL_FOLDER)
+    sections = []
+    for member in skills:
+        place = Path(SKILL_FOLDER, member.folder)
+        text = member.filled(request, str(folder / place))
+        if has_files:
+            text += f"\n\nThe paths of the skill's own files are relative to {place.as_posix()}/."
+        if len(skills) > 1:
+            when = skill.parts.get(f"{member.part}/description", "")
+            text = "\n\n".join(filter(None, (f"# {member.part}", when, text)))
+        sections.append(text)
+    text = "\n\n".join(sections).strip()
+    lead = "Follow this skill." if len(skills) == 1 else "Follow those of these that apply."
+    return text and f"{lead}\n\n{text}"

@@ -3,13 +3,16 @@
 import os
 import re
 import shutil
+import tempfile
 from pathlib import Path
 
 from sspe.adapters.clients import claude, codex
+from sspe.adapters.clients.launch import Order
 from sspe.adapters.clients.transcript import Transcript, events_in
+from sspe.adapters.complaints import FILTERED, TOO_LONG
 from sspe.core.errors import Transient, Unavailable
 from sspe.core.options import AdapterOptions
-from sspe.runtime.processes import run_command
+from sspe.runtime.processes import Finished, run_command
 
 LASTING = re.compile(
     r"usage limit|(?<!rate )limit reached|hit your .{0,20}limit|quota|credit|billing"
@@ -20,7 +23,8 @@ PASSING = re.compile(
     r"overloaded|rate.?limit|\b(429|5\d\d)\b|timed? ?out|connect|network|server.error|high demand",
     re.IGNORECASE,
 )
-TOO_LONG = re.compile(r"prompt is too long|context (window|length)", re.IGNORECASE)
+CUT_OFF = re.compile(r"output token maximum|reason: max_output_tokens")
+LISTING_SECONDS = 60
 
 
 class Client:
@@ -37,6 +41,7 @@ class Client:
                 "sign in, and check that it is on your PATH."
             )
         self.program = os.path.abspath(program)
+        self._features: set[str] | None = None
 
     def billing_warning(self, role: str) -> str:
         keys = " and ".join(name for name in self.dialect.KEYS if os.environ.get(name))
@@ -45,46 +50,71 @@ class Client:
             "instead of your subscription. Unset it to use the subscription."
         )
 
-    async def run(self, prompt: str, folder: Path, skill: str | None = None) -> Transcript:
-        """With `skill`, even an empty one, the client is an agent and has its tools.
-
-        Raises for an outage or a denied tool. A limit or a crash is left in the session.
-        """
-        words, stdin = self.dialect.command(prompt, skill, self.model, self.settings)
-        finished = await run_command(
-            [self.program, *words], stdin, timeout=self.settings.timeout, cwd=folder
-        )
+    async def run(self, order: Order) -> Transcript:
+        """Raises for an outage. A limit, a refusal, a denied tool or a crash is in the result."""
+        with tempfile.TemporaryDirectory(prefix="sspe-") as scratch:
+            launch = self.dialect.launch(order, self.model, self.settings, Path(scratch))
+            finished = await run_command(
+                [self.program, *launch.words, *await self._switches(launch.features_off)],
+                launch.stdin,
+                timeout=self.settings.timeout,
+                cwd=order.folder,
+                env={**os.environ, **launch.env},
+            )
+        transcript = self._read(finished)
         if finished.limit:
-            return Transcript(limit=finished.limit)
+            if transcript.retrying and not FILTERED.search(transcript.retrying):
+                raise Unavailable(
+                    f"{self.kind} could not reach its model before --timeout: "
+                    f"{transcript.retrying[:500]}. That is not scored; with --run, the same "
+                    "command resumes."
+                )
+            transcript.limit, transcript.error = finished.limit, ""
+        elif not transcript.ended and not transcript.error:
+            printed = f"It printed no result: {finished.stdout[-300:]}"
+            transcript.error = finished.problem or printed
+            transcript.crashed = bool(transcript.trace)  # otherwise it never began the task
+        if transcript.error:
+            self._settle(transcript)
+        return transcript
+
+    async def _switches(self, features: tuple[str, ...]) -> list[str]:
+        """Codex refuses to disable a feature that it does not know, and they come and go."""
+        if features and self._features is None:
+            words = [self.program, "features", "list"]
+            listed = await run_command(words, "", timeout=LISTING_SECONDS)
+            if listed.problem:
+                raise Unavailable(f"`{self.kind} features list` failed. {listed.problem}")
+            self._features = set(listed.stdout.split())
+        return [f"--disable={name}" for name in features if name in (self._features or ())]
+
+    def _read(self, finished: Finished) -> Transcript:
         try:
-            session: Transcript = self.dialect.read(events_in(finished.stdout))
+            transcript: Transcript = self.dialect.read(events_in(finished.stdout))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Unavailable(
                 f"Cannot read the output of {self.kind} ({type(error).__name__}: {error!s:.200}). "
                 "Its format may have changed: upgrade sspe, or wrap it as a cmd: command."
             ) from error
-        if session.denied:
-            denied = "; ".join(dict.fromkeys(session.denied))[:500]
-            raise Unavailable(
-                f"{self.kind} was denied a tool: {denied}. That is not scored. "
-                f"{self.dialect.HOW_TO_ALLOW}, and run the same command again."
-            )
-        if not session.ended and not session.error:
-            session.error = finished.problem or f"It printed no result: {finished.stdout[-300:]}"
-            session.crashed = bool(session.trace)  # otherwise it never began the task
-        if session.error:
-            self._settle(session)
-        return session
+        transcript.printed = finished.stdout
+        return transcript
 
-    def _settle(self, session: Transcript) -> None:
+    def _settle(self, transcript: Transcript) -> None:
         """Only a fault that is known to be the task's own may become a score."""
-        message = f"{self.kind} failed: {session.error.strip()[:1000].rstrip('.')}."
-        if TOO_LONG.search(session.error):
-            session.too_long = True
-        elif PASSING.search(session.error) and not LASTING.search(session.error):
+        error = transcript.error
+        message = f"{self.kind} failed: {error.strip()[:1000].rstrip('.')}."
+        if FILTERED.search(error):
+            transcript.finish = "filtered"
+        elif CUT_OFF.search(error):
+            transcript.finish = "length"
+        elif TOO_LONG.search(error):
+            transcript.finish = "context"
+        elif PASSING.search(error) and not LASTING.search(error):
             raise Transient(message)
-        elif LASTING.search(session.error) or not session.crashed:
+        elif LASTING.search(error) or not transcript.crashed:
             raise Unavailable(
                 f"{message} Check that `{self.kind}` is signed in and within its usage limit; "
                 "with --run, the same command then resumes."
             )
+        if transcript.finish != "stop":
+            transcript.error, transcript.crashed = "", False

@@ -1,77 +1,108 @@
 """Claude Code: `claude -p`, with its stream of JSON events."""
 
+import json
+import os
+from pathlib import Path
 from typing import Any
 
+from sspe.adapters.clients.launch import Launch, Order
 from sspe.adapters.clients.transcript import Transcript
 from sspe.core.data import Usage, as_text
+from sspe.core.errors import InputError
 from sspe.core.options import AdapterOptions
 
 PRODUCT = "Claude Code"
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 HOW_TO_ALLOW = "If the task needs it, name it with --allow-tools"
-LONGEST_ARGUMENT = 100_000  # bytes; Linux refuses one over 128 KB
-INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+SKILLS = ".claude/skills"  # in a project
+BY_NAME = r"\A/{}(?![\w-])"  # a request that loads a skill outright
+INPUT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+TRIGGER_TURNS = 12  # room to look around before it picks a skill
+# Ours come on top. An agent gets more, since our retry starts its task again.
+RETRIES = {"model": "2", "trigger": "4", "agent": "6"}
 
 
-def command(
-    prompt: str, skill: str | None, model: str, settings: AdapterOptions
-) -> tuple[list[str], str]:
-    """The arguments, and the standard input."""
+def launch(order: Order, model: str, settings: AdapterOptions, scratch: Path) -> Launch:
     words = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
-    words.append("--disable-slash-commands")  # an installed skill would shadow the candidate
+    retries = os.environ.get("CLAUDE_CODE_MAX_RETRIES", RETRIES[order.role])
+    env = {"CLAUDE_CODE_MAX_RETRIES": retries}
     if model:
         words += ["--model", model]
     if effort := settings.reasoning_effort:
         words += ["--effort", "low" if effort in ("none", "minimal") else effort]
-    if skill is None:
-        return [*words, "--strict-mcp-config", "--tools", ""], prompt
-    if len(skill.encode()) > LONGEST_ARGUMENT or "\0" in skill:
-        prompt = f"{skill}\n\n{prompt}"
-    elif skill:
-        words += ["--append-system-prompt", skill]
-    if settings.allow_tools:
-        words += ["--allowedTools", ",".join(settings.allow_tools)]
-    return words, prompt
+    if order.role == "trigger":  # a copy among the user's own skills would win over the project's
+        (scratch / "settings.json").write_text(json.dumps(_trigger_settings()), encoding="utf-8")
+        words += ["--setting-sources", "project", "--settings", str(scratch / "settings.json")]
+        words += ["--max-turns", str(TRIGGER_TURNS)]
+    else:
+        words.append("--disable-slash-commands")  # an installed skill would shadow the candidate
+    if order.role == "model":
+        words += ["--safe-mode", "--strict-mcp-config", "--tools", ""]
+        env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # else an @/path in a task's text is read
+    if order.instructions:  # in a file: Windows cuts an argument at a line break
+        (scratch / "skill.md").write_text(order.instructions, encoding="utf-8")
+        words += ["--append-system-prompt-file", str(scratch / "skill.md")]
+    if order.tools:
+        words += ["--allowedTools", ",".join(order.tools)]
+    is_command = order.prompt.startswith("/")  # such as /clear, which no model would see
+    return Launch(words, "The task:\n" * is_command + order.prompt, env)
+
+
+def _trigger_settings() -> dict[str, Any]:
+    """The user's settings, which may hold the way to sign in, less the skills of plug-ins."""
+    path = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+    try:
+        own = dict(json.loads(path.read_bytes().strip() or "{}")) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a JSON object ({error}). Mend it.") from error
+    return own | {"enabledPlugins": {}, "disableSkillShellExecution": True}
 
 
 def read(events: list[dict[str, Any]]) -> Transcript:
-    session = Transcript()
+    transcript = Transcript()
     for event in events:
         if event.get("type") in ("assistant", "user"):
-            _read_message(session, event)
+            transcript.retrying = ""
+            _read_message(transcript, event)
         elif event.get("type") == "result":
-            _read_result(session, event)
-    return session
+            transcript.retrying = ""
+            _read_result(transcript, event)
+        elif event.get("subtype") == "api_retry":
+            transcript.retrying = f"{event.get('error')}, status {event.get('error_status')}"
+    return transcript
 
 
-def _read_message(session: Transcript, event: dict[str, Any]) -> None:
+def _read_message(transcript: Transcript, event: dict[str, Any]) -> None:
     content = event["message"].get("content")
     for part in content if isinstance(content, list) else ():
         if part["type"] == "tool_use":
-            session.called(part.get("id", ""), part["name"], part.get("input", {}))
+            transcript.called(part.get("id", ""), part["name"], part.get("input", {}))
         elif part["type"] == "tool_result":
-            session.got(part.get("tool_use_id", ""), part.get("content"))
+            transcript.got(part.get("tool_use_id", ""), part.get("content"))
         elif part["type"] == "text" and event["type"] == "assistant":
-            session.said(part["text"])
+            transcript.said(part["text"])
 
 
-def _read_result(session: Transcript, event: dict[str, Any]) -> None:
-    used, subtype = event.get("usage") or {}, event.get("subtype", "success")
-    session.ended = True
-    session.usage = Usage(
-        input_tokens=sum(used.get(name) or 0 for name in INPUT_TOKENS),
-        output_tokens=used.get("output_tokens") or 0,
+def _read_result(transcript: Transcript, event: dict[str, Any]) -> None:
+    subtype, stop = event.get("subtype", "success"), event.get("stop_reason")
+    models = (event.get("modelUsage") or {}).values()  # `usage` leaves out subagents
+    transcript.ended = True
+    transcript.usage = Usage(
+        input_tokens=sum(used.get(name) or 0 for used in models for name in INPUT_TOKENS),
+        output_tokens=sum(used.get("outputTokens") or 0 for used in models),
         cost=event.get("total_cost_usd"),
     )
-    session.denied = [
+    transcript.denied = [
         f"{denial['tool_name']} {as_text(denial.get('tool_input', {}))[:150]}"
         for denial in event.get("permission_denials") or ()
     ]
     text = as_text(event.get("result") or "")
     if subtype == "error_max_turns":
-        session.limit = "It reached its limit on turns."
+        transcript.out_of_turns = True
+    elif stop == "refusal":
+        transcript.finish = "filtered"
     elif event.get("is_error") or subtype != "success":  # the two can disagree
-        session.error = " ".join([text, *map(str, event.get("errors") or ())]).strip() or subtype
-        session.crashed = subtype == "error_during_execution" and bool(session.trace)
+        transcript.error = " ".join([text, *map(str, event.get("errors") or ())]).strip() or subtype
+        transcript.crashed = subtype == "error_during_execution" and bool(transcript.trace)
     else:
-        session.answer, session.cut_off = text, event.get("stop_reason") == "max_tokens"
+        transcript.answer, transcript.finish = text, "length" if stop == "max_tokens" else "stop"

@@ -1,7 +1,13 @@
 """Codex: `codex exec --json`, with its stream of JSON events."""
 
+import json
+import os
+import tomllib
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from sspe.adapters.clients.launch import Launch, Order
 from sspe.adapters.clients.transcript import Transcript
 from sspe.core.data import Usage
 from sspe.core.options import AdapterOptions
@@ -9,59 +15,107 @@ from sspe.core.options import AdapterOptions
 PRODUCT = "Codex"
 KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 HOW_TO_ALLOW = "If the task needs it, allow it in Codex's own configuration"
+SKILLS = ".agents/skills"  # in a project
+BY_NAME = r"\${}(?![\w-])"  # a request that loads a skill outright
+FEATURES_OFF = {
+    "agent": (),
+    "trigger": ("omit_skill_descriptions", "plugins"),
+    "model": (
+        *("shell_tool", "view_image", "multi_agent", "apps", "plugins", "hooks", "memories"),
+        *("image_generation", "browser_use", "computer_use"),
+    ),
+}
 
 
-def command(
-    prompt: str, skill: str | None, model: str, settings: AdapterOptions
-) -> tuple[list[str], str]:
-    """The arguments, and the standard input."""
-    sandbox = "read-only" if skill is None else "workspace-write"
+def launch(order: Order, model: str, settings: AdapterOptions, scratch: Path) -> Launch:
+    sandbox = "workspace-write" if order.role == "agent" else "read-only"
     words = ["exec", "--json", "--skip-git-repo-check", "--ephemeral", "--sandbox", sandbox]
     if model:
         words += ["-m", model]
+    config = []
     if settings.reasoning_effort:
-        words += ["-c", f'model_reasoning_effort="{settings.reasoning_effort}"']
-    return [*words, "-"], f"{skill}\n\nThe task:\n{prompt}" if skill else prompt
+        config.append(f'model_reasoning_effort="{settings.reasoning_effort}"')
+    if order.role != "trigger":  # an installed skill would shadow the candidate
+        config.append("skills.include_instructions=false")
+    config.append(_own_skills_off(bundled=order.role == "model"))  # $NAME loads an unlisted one
+    if order.role == "model":
+        config += ['web_search="disabled"', "project_doc_max_bytes=0", "agents.enabled=false"]
+        config += [f"mcp_servers.{name}.enabled=false" for name in _mcp_servers()]
+    words += [word for setting in config for word in ("-c", setting)]
+    skill = order.instructions and f"{order.instructions}\n\nThe task:\n"
+    off = ("unbounded_connection_retries", *FEATURES_OFF[order.role])
+    return Launch([*words, "-"], skill + order.prompt, features_off=off)
+
+
+def _home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+def _own_skills_off(*, bundled: bool) -> str:
+    paths = [
+        Path(folder, "SKILL.md")
+        for root in (Path.home() / SKILLS, _home() / "skills")
+        for folder in _skill_folders(root, bundled)
+    ]
+    listed = (f"{{path={json.dumps(str(p), ensure_ascii=False)},enabled=false}}" for p in paths)
+    return f"skills.config=[{','.join(listed)}]"
+
+
+def _skill_folders(root: Path, hidden: bool) -> list[str]:
+    found = []
+    for folder, below, names in os.walk(root, followlinks=True):
+        found += [folder] * ("SKILL.md" in names)
+        below[:] = [] if "SKILL.md" in names else [n for n in below if hidden or n[0] != "."]
+    return found
+
+
+def _mcp_servers() -> list[str]:
+    with suppress(OSError, ValueError):  # Codex will say what is wrong with the file
+        config = tomllib.loads((_home() / "config.toml").read_text(encoding="utf-8-sig"))
+        return list(config.get("mcp_servers", ()))
+    return []
 
 
 def read(events: list[dict[str, Any]]) -> Transcript:
-    session = Transcript()
+    transcript = Transcript()
     for event in events:
+        transcript.retrying = str(event["message"]) if event.get("type") == "error" else ""
         match event.get("type"):
             case "item.completed":
-                _read_item(session, event["item"])
+                _read_item(transcript, event["item"])
             case "turn.completed":
                 used = event.get("usage") or {}
-                session.usage = Usage(
+                transcript.usage = Usage(
                     input_tokens=used.get("input_tokens") or 0,  # the cached ones included
                     output_tokens=used.get("output_tokens") or 0,
                     cost=None,
                 )
-                session.ended, session.error = True, ""  # it got past any earlier error
+                transcript.ended, transcript.error = True, ""  # it got past any earlier error
             case "turn.failed":
-                session.error = str(event["error"]["message"]) or "The turn failed."
+                transcript.error = str(event["error"]["message"]) or "The turn failed."
             case "error":
-                session.error = str(event["message"]) or "The turn failed."
-    return session
+                transcript.error = str(event["message"]) or "The turn failed."
+    return transcript
 
 
-def _read_item(session: Transcript, item: dict[str, Any]) -> None:
+def _read_item(transcript: Transcript, item: dict[str, Any]) -> None:
     key, kind = item.get("id", ""), item["type"]
-    if item.get("status") == "declined":
-        session.denied.append(str(item.get("command") or kind))
+    never_ran = kind == "command_execution" and item.get("exit_code") is None
+    if item.get("status") == "declined" or (item.get("status") == "failed" and never_ran):
+        transcript.denied.append(str(item.get("command") or kind))
     match kind:
         case "agent_message":
-            session.answer = item["text"]
-            session.said(item["text"])
+            transcript.answer = item["text"]
+            transcript.said(item["text"])
         case "command_execution":
-            session.called(key, "shell", {"command": item["command"]})
+            transcript.called(key, "shell", {"command": item["command"]})
             status = f"\n[exit status {item['exit_code']}]" if item.get("exit_code") else ""
-            session.got(key, (item.get("aggregated_output") or "") + status)
+            transcript.got(key, (item.get("aggregated_output") or "") + status)
         case "file_change":
-            session.called(key, "apply_patch", {"changes": item["changes"]})
-            session.got(key, item.get("status"))
+            transcript.called(key, "apply_patch", {"changes": item["changes"]})
+            transcript.got(key, item.get("status"))
         case "mcp_tool_call":
-            session.called(key, f"{item['server']}.{item['tool']}", item.get("arguments") or {})
-            session.got(key, item.get("error") or (item.get("result") or {}).get("content"))
+            transcript.called(key, f"{item['server']}.{item['tool']}", item.get("arguments") or {})
+            transcript.got(key, item.get("error") or (item.get("result") or {}).get("content"))
         case "web_search":
-            session.called(key, "web_search", {"query": item.get("query")})
+            transcript.called(key, "web_search", {"query": item.get("query")})

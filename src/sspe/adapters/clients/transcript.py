@@ -3,9 +3,10 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from sspe.core.data import UNPRICED, Message, ToolCall, Usage, as_text
+from sspe.core.protocols import Reply
 from sspe.core.text import clip
 
 RESULT_LENGTH = 8000  # characters of one tool's result that the trace keeps
@@ -19,10 +20,12 @@ class Transcript:
     ended: bool = False  # the client reported the end of its turn
     error: str = ""
     crashed: bool = False  # the error came in the midst of the task
-    too_long: bool = False  # for the model's context
-    cut_off: bool = False  # at the reply's length limit
-    limit: str = ""  # on time, turns or output, in words
+    finish: Literal["stop", "length", "filtered", "context"] = "stop"
+    retrying: str = ""  # what it was last trying to get past, if it has not yet
+    limit: str = ""  # on time or output, in words
+    out_of_turns: bool = False
     denied: list[str] = field(default_factory=list)
+    printed: str = ""
 
     def said(self, text: str) -> None:
         self.trace.append(Message(role="assistant", content=text))
@@ -36,6 +39,15 @@ class Transcript:
             result = "\n".join(part.get("text") or f"[{part.get('type')}]" for part in result)
         text = clip(as_text(result or ""), RESULT_LENGTH)
         self.trace.append(Message(role="tool", content=text, tool_call_id=key))
+
+    @property
+    def failure(self) -> str:
+        """Why the task fails whatever its answer, if it does."""
+        if self.error:
+            return f"The agent crashed. {self.error[:2000]}"
+        if self.limit or self.out_of_turns:
+            return f"The agent was stopped. {self.limit or 'It reached its limit on turns.'}"
+        return Reply(finish=self.finish).fault
 
     @property
     def steps(self) -> tuple[Message, ...]:

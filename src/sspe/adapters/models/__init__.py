@@ -3,15 +3,16 @@
 import os
 from typing import Any
 
+from sspe.adapters.models.providers import NO_VISION as NO_VISION
+from sspe.adapters.models.providers import PROVIDERS
 from sspe.core.errors import InputError, require
 from sspe.core.options import AdapterOptions, refuse_lost_object
 from sspe.core.protocols import Model
 from sspe.runtime import plugins
 
 EMBEDDED = "local:HuggingFaceTB/SmolLM3-3B"
-PROVIDERS = ("openai", "anthropic", "google")
 CLIENTS = ("claude", "codex")
-NO_VISION = "The embedded model cannot see images. Give a vision model as --executor."
+OPENAI_ADDRESS = "https://api.openai.com/v1"
 
 
 def is_embedded(spec: Any) -> bool:
@@ -22,7 +23,7 @@ def is_bare(spec: Any) -> bool:
     if not isinstance(spec, str):
         return False
     kind, colon, _ = spec.partition(":")
-    return not (colon and kind in (*PROVIDERS, "local", "cmd", "py"))
+    return kind not in CLIENTS and not (colon and kind in (*PROVIDERS, "local", "cmd", "py"))
 
 
 def make_model(spec: Any, settings: AdapterOptions) -> Model:
@@ -35,7 +36,7 @@ def make_model(spec: Any, settings: AdapterOptions) -> Model:
     kind, _, name = spec.partition(":")
     if spec == "local":
         return make_model(EMBEDDED, settings)
-    if kind in CLIENTS and not settings.base_url:
+    if kind in CLIENTS:
         from sspe.adapters.models.coding_model import ClientModel
 
         return ClientModel(spec, settings)
@@ -56,7 +57,7 @@ def make_model(spec: Any, settings: AdapterOptions) -> Model:
     base_url = None if others else settings.base_url
     if kind == "openai" and base_url:
         return _served(name, settings)
-    require("pydantic_ai", kind)
+    require("pydantic_ai", PROVIDERS[kind].extra)
     from sspe.adapters.models.hosted import HostedModel
 
     return HostedModel(kind, name, base_url, settings)
@@ -80,9 +81,18 @@ def _served(name: str, settings: AdapterOptions) -> Model:
 
     if not settings.base_url:
         raise InputError(
-            f"Which provider serves {name!r}? Write openai:NAME, anthropic:NAME, google:NAME or "
-            "local:HUB_ID, or give --base-url for a Chat Completions server."
+            f"Which provider serves {name!r}? Put {', '.join(f'{p}:' for p in PROVIDERS)} or "
+            "local: before it, or give --base-url for a Chat Completions server."
         )
-    key = os.environ.get("SSPE_API_KEY") or os.environ.get("OPENAI_API_KEY")
+    key = os.environ.get("SSPE_API_KEY")
+    if not key and _is_openais(settings.base_url):
+        key = os.environ.get("OPENAI_API_KEY")
     effort = {"reasoning_effort": settings.reasoning_effort} if settings.reasoning_effort else {}
     return ChatModel(name, settings.base_url, key, settings.timeout, effort)
+
+
+def _is_openais(base_url: str) -> bool:
+    """Whether this is a server that the user's OPENAI_API_KEY is plainly meant for."""
+    meant = (OPENAI_ADDRESS, os.environ.get("OPENAI_BASE_URL", ""))
+    scheme_and_host = [url.lower().split("/")[:3] for url in (base_url, *meant)]
+    return scheme_and_host[0] in scheme_and_host[1:]

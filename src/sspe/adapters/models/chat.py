@@ -9,14 +9,17 @@ from typing import Any
 
 import httpx2
 
-from sspe.core.data import Message, Usage
+from sspe.adapters.complaints import FILTERED, TOO_LONG
+from sspe.core.data import FREE, Message, Usage
 from sspe.core.errors import InputError, Transient, Unavailable
+from sspe.core.events import Listener, Notice, ignore
 from sspe.core.protocols import Reply, Request
 
 CONNECT_SECONDS, CONNECT_TICKS = 4, 40
-TOO_LONG = re.compile(
-    r"context.(size|length|window)|maximum (context|model)|prompt is too long", re.I
-)
+NO_REASONING = re.compile(r"reasoning|think", re.IGNORECASE)
+# Each match takes a token or more: a word, or a few Chinese or Japanese characters.
+WORD = re.compile(r"[\u3040-\u9fff]{1,3}|\w[^\s\u3040-\u9fff]{0,11}")
+SMALLEST_WINDOW = 1020  # tokens. A lower count is a server that does not count
 FINISHES = {"length": "length", "content_filter": "filtered"}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -61,6 +64,7 @@ class ChatModel:
         self.name = f"{model} at {url}"
         self.url = str(url)
         self.timeout = timeout
+        self.emit: Listener = ignore
         self._fixed = {"model": model, **extra}
         self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
         self._proxied = url.host not in LOOPBACK
@@ -81,14 +85,22 @@ class ChatModel:
         response = await self._post(body)
         if response.is_success:
             try:
-                return _reply(response.json())
+                reply = _reply(response.json(), response.headers.get("x-litellm-response-cost"))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
                 raise Transient(
                     f"{self.name} sent no chat reply: {response.text[:200]!r}"
                 ) from error
+            self._refuse_cut_prompt(request, reply.usage.input_tokens)
+            return reply
         status, detail = response.status_code, response.text[:500]
         if status == 413 or (status in (400, 422, 500) and TOO_LONG.search(detail)):
-            return Reply(finish="context")
+            return Reply(finish="context", usage=FREE)
+        if status in (400, 403, 422) and FILTERED.search(detail):
+            return Reply(finish="filtered", usage=FREE)
+        if status in (400, 422) and "reasoning_effort" in body and NO_REASONING.search(detail):
+            if self._fixed.pop("reasoning_effort", None):
+                self.emit(Notice(f"{self.name} refuses --reasoning-effort, and goes without it."))
+            return await self.complete(request)
         if status == 400 and "max_tokens" in body and "'max_completion_tokens'" in detail:
             self._cap_name = "max_completion_tokens"  # OpenAI's reasoning models insist
             return await self.complete(request)
@@ -96,6 +108,19 @@ class ChatModel:
             self._takes_schemas = False  # the prompt describes the schema too
             return await self.complete(request)
         raise _refusal(self.name, status, detail, _retry_after(response.headers.get("retry-after")))
+
+    def _refuse_cut_prompt(self, request: Request, read: int) -> None:
+        """Ollama drops the start of a long prompt, where the skill is, and answers as usual."""
+        if read < SMALLEST_WINDOW:
+            return
+        least = sum(len(WORD.findall(message.content)) for message in request.messages)
+        fills_a_window = (read + 4) % 1024 <= 8
+        if read < least * (1 if fills_a_window else 0.6):
+            raise Unavailable(
+                f"{self.name} read only {read:,} tokens of a prompt of {least:,} or more, so it "
+                "cut the prompt. Raise the server's context length (for Ollama, "
+                "OLLAMA_CONTEXT_LENGTH), or lower --context-tokens."
+            )
 
     async def _post(self, body: dict[str, Any]) -> httpx2.Response:
         # A client for each request in flight: one shared pool costs more the more it holds.
@@ -140,20 +165,23 @@ def _refusal(name: str, status: int, detail: str, retry_after: float | None) -> 
     if (status in (408, 409, 425, 429) or status >= 500) and "insufficient_quota" not in detail:
         return Transient(message, retry_after, rate_limited=status == 429)
     cures = {
-        401: "Check the API key (SSPE_API_KEY).",
+        401: "Put this server's API key in SSPE_API_KEY.",
         403: "Check the API key (SSPE_API_KEY) and its permissions.",
         404: "Check the model's name, and that --base-url ends as it should, often in /v1.",
     }
     return Unavailable(f"{message} {cures.get(status, '')}".strip())
 
 
-def _reply(data: Any) -> Reply:
+def _reply(data: Any, gateway_cost: str | None) -> Reply:
     choice, usage = data["choices"][0], data.get("usage") or {}
     finish, said, cost = choice.get("finish_reason"), choice["message"], usage.get("cost")
     if finish in ("error", "abort") or not (
         finish or said.get("content") or said.get("tool_calls")
     ):
         raise ValueError("the server gave up on this reply")
+    if cost is None and gateway_cost:
+        with suppress(ValueError):  # LiteLLM writes None for a model that it has no price for
+            cost = float(gateway_cost)
     message = Message.from_chat({**said, "role": "assistant"})
     finish = "content_filter" if said.get("refusal") else finish
     return Reply(

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from sspe.adapters.clients import Client
+from sspe.adapters.clients.launch import Order
 from sspe.adapters.models.command import plain_prompt
 from sspe.core.errors import Transient
 from sspe.core.events import Listener, Notice, ignore
@@ -25,13 +26,8 @@ class ClientModel:
     async def complete(self, request: Request) -> Reply:
         # An empty folder: the user's own holds the tasks' answers and a project's instructions.
         with tempfile.TemporaryDirectory(prefix="sspe-") as folder:
-            session = await self.client.run(plain_prompt(request, self.name), Path(folder))
-        if session.too_long:
-            return Reply(finish="context", usage=session.usage)
-        if session.limit or session.error:
-            raise Transient(f"The model {self.name} failed. {session.limit or session.error}")
-        return Reply(
-            text=session.answer,
-            finish="length" if session.cut_off else "stop",
-            usage=session.usage,
-        )
+            order = Order("model", plain_prompt(request, self.name), Path(folder))
+            ran = await self.client.run(order)
+        if ran.limit or ran.error or ran.out_of_turns:
+            raise Transient(f"The model {self.name} failed. {ran.failure}")
+        return Reply(text=ran.answer, finish=ran.finish, usage=ran.usage)

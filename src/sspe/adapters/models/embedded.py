@@ -11,8 +11,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from sspe.adapters.models import NO_VISION
 from sspe.adapters.models.chat import ChatModel
+from sspe.adapters.models.providers import NO_VISION
 from sspe.core.data import Message
 from sspe.core.errors import InputError, Transient, Unavailable, require
 from sspe.core.events import Listener, Phase, ignore

@@ -1,7 +1,8 @@
-"""OpenAI, Anthropic and Google. The only module that knows pydantic-ai."""
+"""The hosted providers. The only module that knows pydantic-ai."""
 
 import base64
 import os
+import re
 from typing import Any
 
 import genai_prices
@@ -13,19 +14,18 @@ from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from sspe.adapters.complaints import FILTERED, TOO_LONG
 from sspe.adapters.models.chat import FINISHES, require_answer
-from sspe.core.data import Message, ToolCall, Usage
+from sspe.adapters.models.providers import PROVIDERS
+from sspe.core.data import FREE, Message, ToolCall, Usage
 from sspe.core.errors import Transient, Unavailable, require
 from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Reply, Request
 
-KEY_VARIABLES = {
-    "openai": ("OPENAI_API_KEY",),
-    "anthropic": ("ANTHROPIC_API_KEY",),
-    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
-}
-SDKS = {"openai": "openai", "anthropic": "anthropic", "google": "google.genai"}
 ANTHROPIC_MAX_TOKENS = 16000  # the API requires a limit, and a whole skill must fit under it
+THINKING_TOKENS = 16000  # room for a model that thinks unasked
+OLDER_CLAUDE = re.compile(r"claude-(3|[a-z]+-4)")  # these think only when told to
+REMEMBERED_TURNS = 2000
 
 
 class HostedModel:
@@ -34,13 +34,23 @@ class HostedModel:
     ) -> None:
         self.provider, self.model, self.base_url = provider, model, base_url
         self.name = f"{provider}:{model}"
+        self.about = PROVIDERS[provider]
+        self.reports_cost = provider == "openrouter"
         self._client: Any = None
+        # A tool loop must send the model's signed thinking back, and a Message has no place for it.
+        self._turns: dict[tuple[ToolCall, ...], messages.ModelResponse] = {}
         self._settings = ModelSettings(
             max_retries=0,  # one retry policy, ours
             timeout=settings.timeout,  # else the SDK's own ten minutes would apply
             request_timeout=settings.timeout,
             cache={"messages": False},  # many one-off conversations share the skill
         )
+        self._options: dict[str, Any] = {self.about.address: base_url} if base_url else {}
+        if provider == "openai":  # else OpenAI keeps every reply
+            self._settings["openai_store"] = False  # type: ignore[typeddict-unknown-key]
+        if provider == "bedrock":  # boto3 takes these for a client, not for a request
+            del self._settings["max_retries"], self._settings["timeout"]
+            self._options["aws_read_timeout"] = settings.timeout
         if effort := settings.reasoning_effort:
             self._settings["thinking"] = False if effort == "none" else effort
 
@@ -50,12 +60,16 @@ class HostedModel:
         )
 
     async def start(self) -> None:
-        require(SDKS[self.provider], self.provider)
-        names = KEY_VARIABLES[self.provider]
-        if not any(map(os.environ.get, names)):
-            raise Unavailable(f"{self.name} needs a key. Set {' or '.join(names)}.")
-        address = {"base_url": self.base_url} if self.base_url else {}
-        self._client = infer_model(self.name, lambda name: infer_provider_class(name)(**address))
+        about = self.about
+        require(about.sdk, about.extra)
+        if not (about.other_login or any(map(os.environ.get, about.keys))):
+            raise Unavailable(f"{self.name} needs a key. Set {' or '.join(about.keys)}.")
+        try:
+            self._client = infer_model(
+                self.name, lambda name: infer_provider_class(name)(**self._options)
+            )
+        except Exception as error:  # each SDK has its own for a missing region, version or login
+            raise Unavailable(f"{self.name} is not set up: {error}") from error
         await self._client.__aenter__()
         await require_answer(self._client.base_url)
 
@@ -65,11 +79,8 @@ class HostedModel:
 
     async def complete(self, request: Request) -> Reply:
         settings = self._settings.copy()
-        if self.provider == "anthropic":  # it refuses a limit that its thinking budget would fill
-            thinking = ANTHROPIC_THINKING_BUDGET_MAP.get(settings.get("thinking", False), 0)
-            settings["max_tokens"] = (request.max_tokens or ANTHROPIC_MAX_TOKENS) + thinking
-        elif request.max_tokens:
-            settings["max_tokens"] = request.max_tokens
+        if limit := self._limit(request):
+            settings["max_tokens"] = limit
         tools = [
             ToolDefinition(
                 name=t.name,
@@ -82,20 +93,23 @@ class HostedModel:
         try:
             response = await model_request(
                 self._client,
-                _history(request.messages),
+                _history(request.messages, self._turns),
                 model_settings=settings,
                 model_request_parameters=ModelRequestParameters(function_tools=tools),
             )
         except exceptions.ModelContextWindowExceededError:
-            return Reply(finish="context", usage=Usage())
+            return Reply(finish="context", usage=FREE)
         except exceptions.ContentFilterError:
-            return Reply(finish="filtered", usage=Usage())
+            return Reply(finish="filtered", usage=FREE)
         except exceptions.OutputTokenLimitExceeded:
-            return Reply(finish="length", usage=Usage())
+            return Reply(finish="length", usage=FREE)
         except exceptions.ModelAuthenticationError as error:
-            cure = f"Check {KEY_VARIABLES[self.provider][0]}."
-            raise Unavailable(f"{self.name} refused the key: {error} {cure}") from error
+            cure = " or ".join(filter(None, (self.about.keys[0], self.about.other_login)))
+            raise Unavailable(f"{self.name} refused the key: {error} Check {cure}.") from error
         except (exceptions.ModelRequestRejectedError, exceptions.ModelQuotaExceededError) as error:
+            for finish, words in (("filtered", FILTERED), ("context", TOO_LONG)):
+                if words.search(str(error)):
+                    return Reply(finish=finish, usage=FREE)  # type: ignore[arg-type]
             raise Unavailable(f"{self.name} refused the request: {error}") from error
         except (exceptions.AgentRunError, ValueError, TypeError, AttributeError) as error:
             # The SDKs do not validate replies, so a garbled one raises the last three.
@@ -104,10 +118,23 @@ class HostedModel:
             raise Transient(f"{self.name}: {error}", retry_after, rate_limited=limited) from error
         if response.finish_reason == "error" or not (response.finish_reason or response.parts):
             raise Transient(f"{self.name} gave up on a reply.")
-        return self._reply(response)
+        reply = self._reply(response)
+        if reply.tool_calls:
+            self._turns[reply.tool_calls] = response
+            if len(self._turns) > REMEMBERED_TURNS:
+                del self._turns[next(iter(self._turns))]
+        return reply
+
+    def _limit(self, request: Request) -> int | None:
+        """Claude's thinking counts towards the limit, and must not crowd out the reply."""
+        if self.provider != "anthropic" and "claude" not in self.model:
+            return request.max_tokens
+        thinking = ANTHROPIC_THINKING_BUDGET_MAP.get(self._settings.get("thinking", False), 0)
+        unasked = 0 if OLDER_CLAUDE.search(self.model) else THINKING_TOKENS
+        return (request.max_tokens or ANTHROPIC_MAX_TOKENS) + max(thinking, unasked)
 
     def _reply(self, response: messages.ModelResponse) -> Reply:
-        used = response.usage
+        used, billed = response.usage, (response.provider_details or {}).get("cost")
         return Reply(
             text=response.text or "",
             tool_calls=tuple(
@@ -120,24 +147,30 @@ class HostedModel:
             usage=Usage(
                 input_tokens=used.input_tokens,
                 output_tokens=used.output_tokens,
-                cost=self._cost(used),
+                cost=self._cost(used) if billed is None else billed,
             ),
         )
 
     def _cost(self, usage: Any) -> float | None:
         try:
             return float(
-                genai_prices.calc_price(usage, self.model, provider_id=self.provider).total_price
+                genai_prices.calc_price(
+                    usage, self.model, provider_id=self.about.prices
+                ).total_price
             )
         except LookupError:
             return None
 
 
-def _history(conversation: tuple[Message, ...]) -> list[messages.ModelMessage]:
+def _history(
+    conversation: tuple[Message, ...], turns: dict[tuple[ToolCall, ...], messages.ModelResponse]
+) -> list[messages.ModelMessage]:
     names = {call.id: call.name for message in conversation for call in message.tool_calls}
     history: list[messages.ModelMessage] = []
     for message in conversation:
-        if message.role == "assistant":
+        if message.tool_calls in turns:
+            history.append(turns[message.tool_calls])
+        elif message.role == "assistant":
             calls = [messages.ToolCallPart(c.name, c.arguments, c.id) for c in message.tool_calls]
             text = [messages.TextPart(message.content)] if message.content else []
             history.append(messages.ModelResponse([*text, *calls]))
