@@ -1,0 +1,172 @@
+"""Find out whether an agent still gives the results that are stored for it.
+
+docs/scale.md has the rule and its error rates.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+
+from sspe.core.data import Execution, Outcome, Task, counted, percent, seeded
+from sspe.core.entries import Entry
+from sspe.core.events import Notice, Phase
+from sspe.core.skill import Skill
+from sspe.runtime.reuse import Job
+from sspe.runtime.rollouts import Rollouts
+from sspe.store.journal import Journal
+from sspe.store.records import Epoch, Recheck, Rechecked, Repeats
+
+PAUSE_SECONDS = 3600
+WAVE, MOST_RESULTS = 8, 48
+RECENT_ENTRIES = 8  # whose skills fill the sample, if the current one has too few results
+FIRST_REPLICATE = 1_000_000  # above any that a gate asks for
+# By Ville's inequality, each of the two directions reaches the odds by chance once in 80 times.
+STAKE, ODDS = 0.85, 80
+LEAST_SHIFT = 1 / 8  # a noisy agent whose mean has moved less than this is not pursued
+ODD_ONES = 4  # where one of three runs differs, chance makes it the stored one a third of the time
+PROOF = 24  # re-runs that agreed, and none that did not
+
+
+@dataclass
+class _Evidence:
+    earlier: Repeats  # of this epoch, before this check
+    stored: list[float] = field(default_factory=list)
+    first: list[float] = field(default_factory=list)
+    second: list[float] = field(default_factory=list)  # only while the agent may be repeatable
+
+    @property
+    def changes(self) -> list[float]:
+        return [new - old for old, new in zip(self.stored, self.first, strict=True) if new != old]
+
+    @property
+    def noisy(self) -> bool:
+        return self.earlier.noisy or self.second != self.first[: len(self.second)]
+
+    @property
+    def moved(self) -> bool:
+        changes = self.changes
+        if any(prod(1 + side * STAKE * change for change in changes) >= ODDS for side in (1, -1)):
+            return True
+        return not self.noisy and len(changes) >= (1 if self.earlier.agreed >= PROOF else ODD_ONES)
+
+    @property
+    def settled(self) -> bool:
+        count = len(self.first)
+        level = self.noisy and count > WAVE and abs(sum(self.changes)) <= LEAST_SHIFT * count
+        return self.moved or not self.changes or level
+
+    @property
+    def repeats(self) -> Repeats:
+        return Repeats(agreed=self.earlier.agreed + len(self.first), noisy=self.noisy)
+
+
+async def recheck(rollouts: Rollouts, tasks: Sequence[Task], *, every: int = 0) -> bool:
+    """Whether an agent has moved. If so, none of its earlier results is used again.
+
+    It runs something only after a pause, or if tasks have come and `every` entries were sealed
+    since the last check. One that was cut short goes on, to the same end.
+    """
+    journal = rollouts.journal
+    rollouts.reuse.refresh()
+    number = journal.count("recheck") - 1
+    begun = journal.last("recheck", Recheck)
+    if not (begun and begun.sample and journal.get("rechecked", str(number), Rechecked) is None):
+        entry, placed = journal.snapshot().entry, journal.count("task")
+        news = not begun or (placed != begun.placed and entry - begun.entry >= every)
+        if not (news or _paused(journal, entry)):
+            return False
+        sample = tuple((j.skill.digest, j.task.identity) for j in _sample(rollouts, tasks, entry))
+        number, begun = number + 1, Recheck(entry=entry, placed=placed, sample=sample)
+        journal.append("recheck", str(number), begun)
+    return bool(begun.sample) and await _finish(rollouts, number, begun, tasks)
+
+
+def _paused(journal: Journal, entry: int) -> bool:
+    """Format 1 kept no times, and its runs resume with nothing repeated."""
+    latest = journal.last("execution", Execution), journal.need("entry", str(entry), Entry)
+    times = [record.time for record in latest if record and record.time]
+    return bool(times) and time.time() - max(times) > PAUSE_SECONDS
+
+
+def _sample(rollouts: Rollouts, tasks: Sequence[Task], entry: int) -> Iterator[Job]:
+    """Stored results of each agent, chosen without a look at their scores."""
+    if rollouts.journal.last("execution", Execution) is None:
+        return
+    by_agent = defaultdict(list)
+    for task in filter(rollouts.can_score, tasks):
+        by_agent[rollouts.agent_key(task)].append(task)
+    skills = _recent_skills(rollouts.journal, entry)
+    for own in by_agent.values():
+        seeded("recheck", entry).shuffle(own)
+        found: set[str] = set()
+        for job in (Job(skill, task) for skill in skills for task in own):
+            if (outcome := rollouts.stored(job)) and outcome.ref not in found:
+                found.add(outcome.ref)
+                yield job
+                if len(found) == MOST_RESULTS:
+                    break
+
+
+def _recent_skills(journal: Journal, last: int) -> list[Skill]:
+    numbers = [*range(last, max(last - RECENT_ENTRIES, 0), -1), 0]
+    keys = dict.fromkeys(journal.need("entry", str(number), Entry).skill for number in numbers)
+    return [journal.skill(key) for key in keys]
+
+
+async def _finish(rollouts: Rollouts, number: int, begun: Recheck, tasks: Sequence[Task]) -> bool:
+    journal, emit = rollouts.journal, rollouts.budget.emit
+    known = {task.identity: task for task in tasks}
+    by_agent = defaultdict(list)
+    for skill, identity in begun.sample:
+        if task := known.get(identity):
+            by_agent[rollouts.agent_key(task)].append(Job(journal.skill(skill), task))
+    emit(Phase("Running a few stored results again, to see that the agent is the same"))
+    last = journal.last("rechecked", Rechecked)
+    repeats, moved = dict(last.agents if last else {}), []
+    for agent, jobs in by_agent.items():
+        evidence = await _gather(rollouts, jobs, number, repeats.pop(agent, Repeats()))
+        if evidence.moved:
+            moved.append((jobs[0].task, evidence))
+        else:
+            repeats[agent] = evidence.repeats
+    with journal.transaction():
+        journal.append("rechecked", str(number), Rechecked(agents=repeats))
+        for task, _ in moved:
+            rollouts.reuse.open_epoch(task, Epoch(entry=begun.entry, time=time.time()))
+    for _, evidence in moved:
+        emit(Notice(_described(evidence)))
+    return bool(moved)
+
+
+async def _gather(rollouts: Rollouts, jobs: list[Job], number: int, earlier: Repeats) -> _Evidence:
+    async def again(some: list[Job], replicate: int) -> list[float]:
+        replicate += FIRST_REPLICATE + 2 * number
+        return _values(await rollouts.run([replace(job, replicate=replicate) for job in some]))
+
+    evidence = _Evidence(earlier)
+    jobs = [job for job in jobs if rollouts.stored(job)]  # a task may have been corrected since
+    for start in range(0, len(jobs), WAVE):
+        wave = jobs[start : start + WAVE]
+        evidence.stored += _values([outcome for job in wave if (outcome := rollouts.stored(job))])
+        evidence.first += await again(wave, 0)
+        if evidence.changes and not evidence.noisy:
+            evidence.second += await again(wave, 1)
+        if evidence.settled:
+            break
+    return evidence
+
+
+def _values(outcomes: Sequence[Outcome]) -> list[float]:
+    return [outcome.value for outcome in outcomes]
+
+
+def _described(evidence: _Evidence) -> str:
+    count = len(evidence.first)
+    old, new = (percent(sum(side) / count) for side in (evidence.stored, evidence.first))
+    return (
+        f"The agent or its model has changed: of {counted(count, 'stored result')} that ran "
+        f"again, {len(evidence.changes)} differ, and their score went from {old} to {new}. "
+        "Its earlier results are no longer used, and all is measured afresh."
+    )

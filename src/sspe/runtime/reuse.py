@@ -1,0 +1,97 @@
+"""Which stored execution stands for a job: its own, or one that read the same texts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sspe.core.data import Execution, Task, digest
+from sspe.core.protocols import Agent
+from sspe.core.skill import Skill
+from sspe.store.journal import Journal
+from sspe.store.records import Epoch, Reads
+
+SKILLS_IN_USE = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    skill: Skill
+    task: Task
+    replicate: int = 0
+
+
+class Reuse:
+    def __init__(self, journal: Journal, agent_for: Callable[[Task], Agent]) -> None:
+        self.journal = journal
+        self.agent_for = agent_for
+        self._epochs: dict[str, int] = {}  # by fingerprint
+
+    def agent_key(self, task: Task) -> str:
+        fingerprint = self.agent_for(task).fingerprint
+        if fingerprint not in self._epochs:
+            self._epochs[fingerprint] = len(self.journal.under("epoch", digest(fingerprint), Epoch))
+        epoch = self._epochs[fingerprint]
+        return f"{fingerprint}@{epoch}" if epoch else fingerprint
+
+    def refresh(self) -> None:
+        """Another process may have opened an epoch."""
+        self._epochs.clear()
+
+    def open_epoch(self, task: Task, epoch: Epoch) -> None:
+        """From now on, no earlier result of this task's agent is reused."""
+        agent = digest(self.agent_for(task).fingerprint)
+        self.journal.append("epoch", f"{agent}/{digest(self.agent_key(task))}", epoch)
+        self.refresh()
+
+    def own_key(self, job: Job) -> str:
+        return digest(job.skill.digest, job.task.identity, self.agent_key(job.task), job.replicate)
+
+    def lane(self, job: Job) -> str | None:
+        """Equal for jobs that might share an execution. A skill of one part shares none."""
+        if len(job.skill.parts) < 2:
+            return None
+        return digest(job.task.identity, self.agent_key(job.task), job.replicate)
+
+    def key(self, job: Job) -> str:
+        """Its own, or else the earliest that fits: later executions never change the answer."""
+        own, lane = self.own_key(job), self.lane(job)
+        for reads in self.journal.under("reads", lane, Reads) if lane else ():
+            if reads.view == _view(job.skill, reads.parts):
+                stored = self.journal.get("execution", reads.execution, Execution)
+                if stored and _parts_read(job.skill, stored) == reads.parts:
+                    ran = self.journal.get("execution", own, Execution)
+                    return own if ran else reads.execution
+        return own
+
+    def note(self, job: Job, key: str, execution: Execution) -> None:
+        """Call it before the execution is stored: after a kill between the two, `key` skips it."""
+        parts = _parts_read(job.skill, execution)
+        if parts is not None and (lane := self.lane(job)):
+            view = _view(job.skill, parts)
+            reads = Reads(execution=key, parts=parts, view=view)
+            self.journal.append("reads", f"{lane}/{digest(key, view)}", reads)
+
+
+def _parts_read(skill: Skill, execution: Execution) -> tuple[str, ...] | None:
+    """None: all. A failed run may not have told all, nor one that names a part which is none."""
+    if execution.read is None or execution.failure or not set(execution.read) <= skill.parts.keys():
+        return None
+    return tuple(sorted(set(execution.read)))
+
+
+def _view(skill: Skill, parts: tuple[str, ...]) -> str:
+    return digest(_frame(_ByDigest(skill)), [(name, skill.parts.get(name)) for name in parts])
+
+
+@dataclass(frozen=True)
+class _ByDigest:
+    skill: Skill
+
+    def __hash__(self) -> int:
+        return hash(self.skill.digest)
+
+
+@lru_cache(SKILLS_IN_USE)
+def _frame(of: _ByDigest) -> str:
+    """All of a skill but the texts of its parts: their names, front matter and other files."""
+    return of.skill.with_parts(dict.fromkeys(of.skill.parts, "-")).digest
