@@ -271,7 +271,7 @@ def test_placeholders_share_their_columns_but_never_an_answer():
 def test_a_templates_columns_are_input_enough():
     Path("t.csv").write_text("word,language,label\ncat,French,chat\n", "utf-8")
     [task] = read_tasks("t.csv", make_settings({}), print, ["word", "language", "label"])
-    assert (task.input, task.shared) == ("word: cat\nlanguage: French", ("word", "language"))
+    assert (task.input, task.shared) == ("language: French\nword: cat", ("word", "language"))
 
 
 def test_trigger_sets():

@@ -42,7 +42,7 @@ def rows_in(line: int, value: Any, inputs: Inputs) -> Iterator[tuple[int, Any]]:
         raise Malformed(f"{' and '.join(lists)} each hold tasks. Give each its own file", line)
     for name, listing in lists.items():
         for start, row in zip(listing.lines, listing, strict=True):
-            if isinstance(row, dict) and name == "evals":
+            if isinstance(row, dict) and name == "evals" and "assert" not in row:
                 row = skill_case(row)
             elif isinstance(row, dict) and len(lists) > 1 and "split" not in map(key_of, row):
                 row = row | {"split": name}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from sspe.adapters.tasks.documents import has_input
 from sspe.adapters.tasks.row import Entry, items_of
 from sspe.adapters.tasks.values import is_blank, key_of, typed_text
 from sspe.adapters.traces import Line, is_trace, read_traces
@@ -14,8 +15,12 @@ EXPORT_MARK = {"origin": "exported"}
 TELLING_RECORDS = 200  # a transcript opens with records that are no part of its conversation
 
 
-def is_export(values: list[Entry]) -> bool:
-    return any(is_trace(line.value) for line in islice(lines_of(values), TELLING_RECORDS))
+def is_export(values: list[Entry], settings: TaskOptions) -> bool:
+    """A table with a column that a flag names is the user's own, wherever it came from."""
+    records = [line.value for line in islice(lines_of(values), TELLING_RECORDS)]
+    flags = filter(None, (*(settings.input_field or ()), settings.expected_field))
+    named = {key for flag in flags for key in (key_of(flag), key_of(flag).partition(".")[0])}
+    return any(map(is_trace, records)) and not any(has_input(r, named) for r in records)
 
 
 def lines_of(values: list[Entry]) -> Iterator[Line]:

@@ -1,5 +1,7 @@
 """Turn rows, from any format, into tasks."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,10 @@ from sspe.core.options import TaskOptions
 
 __all__ = ["SPLITS", "key_of", "make_task", "make_tasks"]
 
-TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+TRUTHS = {
+    **dict.fromkeys(("true", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "no", "n", "0", "none"), False),
+}
 
 
 def make_task(
@@ -53,7 +58,13 @@ def _task(row: Row) -> Task:
     scorer = row.take("scorer", _texts) or ()
     if not scorer and trigger is not None:
         scorer = ("trigger",)
-    elif not (scorer or settings.scorer or row.first(["expectations"])) and row.scorer:
+        if row.is_judged or row.answer_key:
+            row.reading.note(
+                row.where,
+                "a task with should_trigger tests only whether the skill loads. To grade its "
+                "reply, put it in a file without that field.",
+            )
+    elif not (scorer or settings.scorer or row.is_judged) and row.scorer:
         scorer = (row.scorer,)
     expected = _expected(row, settings, as_json="json" in (scorer or settings.scorer or ()))
     group = row.require(settings.group_field, "--group-field") if settings.group_field else "group"
@@ -151,7 +162,11 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _trigger(value: Any) -> bool | str:
-    return TRUTHS.get(_name(value).lower().removesuffix(".0"), _name(value))
+    name = _name(value)
+    truth = TRUTHS.get(unicodedata.normalize("NFKC", name).lower().removesuffix(".0").rstrip("."))
+    if truth is None and not re.fullmatch(r"(?=.*[^\W\d])[\w.:-]+", name):
+        raise ValueError(f"{name!r:.80} is not true, false or the name of a skill")
+    return name if truth is None else truth
 
 
 def _grouped_by_skill(tasks: list[Task]) -> list[Task]:

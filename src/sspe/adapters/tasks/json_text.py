@@ -20,6 +20,11 @@ SPACE = re.compile(r"[ \t\n\ufeff]*")  # files that were joined keep their byte-
 STRIDE = MAX_TASK_SIZE // 8
 LARGE = MAX_TASK_SIZE // 16  # such a value is measured at once, before more like it pile up
 BATCHES = ("resourceSpans", "scopeSpans")  # OTLP's. The limit on a task's size is for each span
+HINTS = {
+    ",": ". Remove the comma that nothing follows",
+    **dict.fromkeys("#/", ". JSON has no comments"),
+    **dict.fromkeys("'\u201c\u201d", ". JSON has only straight double quotes"),
+}
 
 
 class Oversized(Malformed):
@@ -151,4 +156,11 @@ class Cursor:
         line = self.line + self.text.count("\n", self.position, position)
         column = position - self.text.rfind("\n", 0, position)
         problem = problem.removesuffix(" at")
-        return Malformed(f"not valid JSON. {problem} at line {line}, column {column}", self.line)
+        found, before = (
+            self.text[position : position + 1],
+            self.text[max(0, position - 200) : position],
+        )
+        hint = HINTS.get("," if found in "]}" and before.rstrip().endswith(",") else found, "")
+        return Malformed(
+            f"not valid JSON. {problem} at line {line}, column {column}{hint}", self.line
+        )

@@ -26,24 +26,18 @@ OTHER_EXPECTED = spelt(
     "ideal ground_truth ground_truths expected_output expected_answer expected_response "
     "expected_result reference_answer reference_output references ideal_answer correct_answer "
     "gold_answer golden_answer golden_answers gold_label gold final_answer best_answer targets "
-    "answer_key answer_idx answer_index correct_answer_num correct_option"
+    "correct_index correct_answer_id correct_choice answer_key answer_idx answer_index "
+    "correct_answer_num correct_option"
 )
 # What to expect in a data set, and what happened in a log.
 REPLY = spelt("output response completion reply actual_output model_output output_text")
 # `target`, `label` and `reference` may mean something else, so they count only where they are used.
 TELLING = {
     "answer", "answers", "assert", *OTHER_EXPECTED,
-    *spelt("solution rationale reasoning explanation cot cot_content long_answer target_scores"),
+    *spelt("solution canonical_solution rationale reasoning explanation cot cot_content chosen"),
+    *spelt("long_answer answer_number final_decision target_scores outputs reference_outputs"),
 }  # fmt: skip
-TELLING_STARTS = (
-    "expect",
-    "gold",
-    "ground_truth",
-    "groundtruth",
-    "correct",
-    "ideal_",
-    "__expected",
-)
+TELLING_STARTS = spelt("expect gold ground_truth correct incorrect distractor ideal_")
 
 
 def tells_the_answer(key: str) -> bool:

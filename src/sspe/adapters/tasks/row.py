@@ -135,12 +135,22 @@ class Row:
             self.put(name if free or self._is_flagged(name) else f"{holder}.{name}", value)
 
     def _is_flagged(self, name: str) -> bool:
-        return key_of(name) in (*self.input_keys, self.answer_key) and key_of(name) not in self.left
+        flags = self.reading.settings
+        flagged = map(
+            key_of,
+            (*(flags.input_field or ()), flags.expected_field or "", flags.group_field or ""),
+        )
+        return key_of(name) not in self.left and key_of(name) in flagged
 
     def offer(self, values: Mapping[str, Any], but: Collection[str] = ()) -> None:
         for name, value in values.items():
             if (key := key_of(name)) not in but and not tells_the_answer(key):
                 self.offered[key] = "" if is_blank(value) else value
+
+    def withdraw(self, key: str | None) -> Any:
+        """Take a column out, so that no placeholder gets it either."""
+        self.offered.pop(key or "", None)
+        return self.left.pop(key or "", None)
 
     def set_answer(self, value: Any) -> None:
         """In place of the answer as it was written."""
@@ -151,6 +161,10 @@ class Row:
         """A column that is the answer by another name. The user's own scorer may know it by its."""
         self.offered.pop(key, None)
         self.answer_key = self.put("expected", self.left[key]) if self.has_own_scorer else key
+
+    @property
+    def is_judged(self) -> bool:
+        return bool(self.first(["expectations"]) and self.left["expectations"])
 
     @property
     def scorers(self) -> list[Any]:

@@ -73,7 +73,9 @@ class Reader:
                 read[path] = self._values(path, self.inputs)
             except InputError as error:
                 faults[path] = error
-        exports = {path: values for path, values in read.items() if is_export(values)}
+        exports = {
+            path: values for path, values in read.items() if is_export(values, self.settings)
+        }
         for fault in faults.values():
             if not exports:
                 raise fault
@@ -88,7 +90,7 @@ class Reader:
 
     def _add_file(self, path: Path, values: list[Entry]) -> None:
         self.formats[str(path)] = [format_of(path)]
-        if is_export(values):
+        if is_export(values, self.settings):
             self._exports_at = self._exports_at if self._exported else len(self.tasks)
             self._exported += lines_of(values)
             self.formats[str(path)].append("an export of real use")

@@ -15,6 +15,7 @@ COLUMNS = spelt(
     "created_date created_on start_time started_at logged_at date_time time ts date"
 )
 EARLIEST = 1e8  # in 1973. A smaller number is a duration or a count
+SHEET_DAYS_TO_1970 = 25569
 DAY = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?),?(?!\d)(.*)")
 CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 WITH_A_MONTH = ("%b %d %Y", "%B %d %Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y")
@@ -34,10 +35,10 @@ def read_times(rows: list[Row]) -> None:
                     "so tasks get no time from it. Write dates as 2024-01-31.",
                 )
             else:
-                row.time = _time(text, day_first=day_first)
+                row.time = _time(text, day_first=day_first, is_date=key not in ("time", "ts"))
 
 
-def _time(text: str, *, day_first: bool) -> float | None:
+def _time(text: str, *, day_first: bool, is_date: bool) -> float | None:
     """A time without a zone is in UTC."""
     if day := DAY.match(text):
         year, _, month, date, clock = day.groups()
@@ -45,6 +46,8 @@ def _time(text: str, *, day_first: bool) -> float | None:
             date, month, year = (year, month, date) if day_first else (month, year, date)
         century = "20" if len(year) == 2 else ""
         text = f"{century}{year}-{month:0>2}-{date:0>2}{clock}"
+    elif re.fullmatch(r"[45]\d{4}(\.\d+)?", text) and is_date:  # a spreadsheet's count of days
+        return (float(text) - SHEET_DAYS_TO_1970) * 86400
     elif re.fullmatch(r"(19|20)\d{6}", text):
         text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
     if (time := read_time(text)) is not None:

@@ -158,8 +158,7 @@ def members(value: Any) -> dict[str, Any]:
 
 
 def as_lines(values: Mapping[str, Any]) -> str:
-    """Several values as one input. A single one needs no name."""
-    filled = {name: typed_text(value) for name, value in values.items() if not is_blank(value)}
-    return "\n".join(
-        f"{name}: {text}" if len(filled) > 1 else text for name, text in filled.items()
-    )
+    """Several values as one input, whatever the order of their columns. One needs no name."""
+    names = sorted((name for name in values if not is_blank(values[name])), key=key_of)
+    named = len(values) > 1
+    return "\n".join(f"{name}: " * named + typed_text(values[name]) for name in names)

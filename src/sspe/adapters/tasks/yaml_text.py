@@ -33,6 +33,8 @@ def read_yaml(text: str) -> Iterator[tuple[int, Any]]:
             f"not valid YAML: {error.problem}. Indent with spaces, and quote text that holds "
             "a colon or starts with a symbol"
         )
+        if mark and "\u00a0" in "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1]):
+            problem = "not valid YAML: it has a no-break space here or just above. Retype the space"
         too_deep = "nesting depth" in str(error.problem)  # the parser looks ahead of the builder
         line = mark.line + 1 if mark else 0
         raise Malformed(sizes.TOO_DEEP if too_deep else problem, line) from error

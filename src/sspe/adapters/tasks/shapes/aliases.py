@@ -18,7 +18,7 @@ def read_answer(row: Row) -> bool:
     """A column that a flag gives to the agent is no answer."""
     if row.answer_key == "answer" and not row.reading.settings.expected_field:
         _name_a_rival(row)
-    if row.answer_key or row.first(["expectations"]):
+    if row.answer_key or row.is_judged:
         return False
     flagged = {*row.input_keys, *map(key_of, row.reading.settings.metadata or ())}
     candidates = OTHER_EXPECTED if row.recorded else (*OTHER_EXPECTED, *REPLY)

@@ -1,8 +1,10 @@
 """Multiple choice. The options join the input under letters, and the answer becomes a letter."""
 
 import re
+import unicodedata
 from string import ascii_uppercase
 
+from sspe.adapters.tasks.names import spelt
 from sspe.adapters.tasks.row import Row
 from sspe.adapters.tasks.shapes.options import LABELLED, Options, answer_text, options_of
 from sspe.adapters.tasks.values import key_of, members, typed_text
@@ -11,11 +13,16 @@ from sspe.adapters.tasks.values import key_of, members, typed_text
 SURE_STEMS = ("stem", "ctx", "goal", "premise", "sentence")
 STEMS = (*SURE_STEMS, "text")
 ANSWERS = ("correct", "cop")
+POINTERS = spelt("correct correct_answer correct_answer_id correct_index answer_idx answer_index")
 
 
 def read_stem(row: Row) -> bool:
     """ARC and CommonsenseQA, as first published, keep `stem` and `choices` inside `question`."""
     inner = members(row.left.get("question"))
+    pointer = row.first(POINTERS) if row.answer_key == "answers" else None
+    if pointer and not row.reading.settings.expected_field and "choices" not in row.left:
+        row.put("choices", row.withdraw("answers"))  # beside such a column, they are the options
+        row.answer_key = pointer
     if "stem" in inner and "choices" in inner:
         row.left["question"] = row.offered["question"] = inner["stem"]
         row.put("choices", inner["choices"])
@@ -47,7 +54,7 @@ def _read_positions(found: list[tuple[Row, Options]]) -> None:
     numbered = [
         (row, options, int(text))
         for row, options in found
-        if re.fullmatch(r"\d{1,9}", text := answer_text(row))
+        if re.fullmatch(r"\d{1,9}", text := answer_text(row).removesuffix(".0"))
         and not (options.right or text in options.labels)
     ]
     if any(number > len(options.texts) for _, options, number in numbered):
@@ -99,7 +106,7 @@ def _rewrite(row: Row, options: Options) -> bool:
     _keep_options(row, options)
     if given and not known:
         row.reading.note(row.where, "the answer is not one of the options, and stays as it is.")
-    in_words = bool(given) and set(given) <= set(options.texts)
+    in_words = bool(given) and given == [options.texts[n] for n in right]
     if known and (row.scorers in ([], ["choice"]) or not in_words):
         letters = [ascii_uppercase[n] for n in right]
         row.set_answer(letters if letters[1:] else letters[0])
@@ -138,7 +145,8 @@ def _position(answer: str, options: Options) -> int | None:
         (answer, options.texts),
         (answer.casefold(), [text.casefold() for text in options.texts]),
         (key_of(answer), options.keys if len(options.keys) == len(options.texts) else []),
-        (label.upper(), labels),
+        (unicodedata.normalize("NFKC", label).upper(), labels),
+        (answer.removesuffix(".0"), labels),
     ):
         if wanted in among:
             return among.index(wanted)

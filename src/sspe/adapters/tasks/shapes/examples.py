@@ -9,6 +9,7 @@ from sspe.adapters.tasks.values import as_lines, is_blank, key_of, members, stru
 
 MARKS = ("inputs", "inputs_json")
 OUTPUTS = spelt("outputs outputs_json reference_outputs expected_output")
+AROUND_A_ROW = {"item", "sample", "row", "row_idx", "truncated_cells"}
 # An export to CSV has a column for each member.
 FLAT_INPUTS, FLAT_OUTPUTS = ("inputs.", "input.", "input_"), ("outputs.", "output.", "output_")
 
@@ -17,52 +18,64 @@ def unwrapped(entry: Entry) -> Iterator[Entry] | None:
     """OpenAI's evals API keeps each row under `item`, and Hugging Face's viewer under `row`."""
     row = entry.value if isinstance(entry.value, dict) else {}
     inner = row.get("item", row.get("row"))
-    if not isinstance(inner, dict) or not row.keys() <= {
-        "item",
-        "sample",
-        "row",
-        "row_idx",
-        "truncated_cells",
-    }:
+    if not isinstance(inner, dict) or not row.keys() <= AROUND_A_ROW:
         return None
     return iter([entry._replace(value=inner)])
 
 
 def read(row: Row) -> bool:
-    holder = row.first(MARKS) or ("input" if isinstance(row.left.get("input"), Mapping) else None)
-    if not holder and "input" in row.left and "datasetid" in map(_bare, row.left):
-        holder = "input"
-    if not row.reading.settings.input_field and row.input_keys not in ([], [holder]):
-        return False
+    flagged = bool(row.reading.settings.input_field)
+    holder = row.first(MARKS) or ("input" if _holds_an_object(row) else None)
+    if row.input_keys and (holder in row.input_keys) == flagged:
+        return False  # the input is another column, or the flag names the whole object
     inputs = structured(row.left[holder]) if holder else _flat(row, FLAT_INPUTS)
     if not isinstance(inputs, Mapping):
-        row.input_keys = row.input_keys or [key for key in [holder] if key]
+        row.input_keys = row.input_keys or [str(holder)]
+    if not (inputs and isinstance(inputs, Mapping)):
         return False
-    if not inputs or (holder in row.input_keys and row.reading.settings.input_field):
-        return False
-    if not row.reading.settings.input_field:
-        row.input_keys = []
-    row.left.pop(holder or "", None)
+    row.withdraw(holder)
+    _read_outputs(row)
+    inputs = _without_answers(row, inputs)
     row.offer(inputs)
     use_as_input(row, inputs, "inputs")
-    _read_outputs(row)
     _read_split(row)
     return True
 
 
+def _holds_an_object(row: Row) -> bool:
+    """In a table, only Langfuse's own columns tell that from an input which is JSON."""
+    from_langfuse = "input" in row.left and ("datasetid" in row.left or "dataset_id" in row.left)
+    return from_langfuse or isinstance(row.left.get("input"), dict)
+
+
+def _without_answers(row: Row, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """An `answer` stays among the inputs only if it is not the right one, but one to be graded."""
+    kept = {}
+    for name, value in inputs.items():
+        key, answer = key_of(name), row.left.get(row.answer_key or "")
+        if key == row.answer_key and answer is None:
+            row.put(name, value)
+        elif key not in ("expected", "answer", "answers", *OTHER_EXPECTED):
+            kept[name] = value
+        elif answer is None and not (row.is_judged or row.reading.settings.expected_field):
+            row.set_answer(value)
+        elif key == "answer" and value != answer and answer is not None:
+            kept[name] = row.offered[key] = value
+        else:
+            row.put(f"inputs.{name}", value)
+    return kept
+
+
 def use_as_input(row: Row, inputs: Mapping[str, Any], holder: str) -> None:
     """All of them, but for those that the owner gives to the agent in another way."""
-    inputs = {n: value for n, value in inputs.items() if key_of(n) != row.answer_key}
-    if row.reading.settings.input_field:
+    if not row.reading.settings.input_field:
+        given = {n: value for n, value in inputs.items() if key_of(n) not in row.reading.shown}
+        given = dict(inputs) if all(map(is_blank, given.values())) else given
+        chats = [value for value in given.values() if _is_chat(value)]
+        asked = chats[0] if len(chats) == len(given) == 1 else as_lines(given)
+        row.input_keys = [row.put("input", asked)]
+    if len(inputs) > 1 or row.reading.settings.input_field:
         row.lift(inputs, holder)
-        return
-    filled = {name: value for name, value in inputs.items() if not is_blank(value)}
-    given = {n: value for n, value in filled.items() if key_of(n) not in row.reading.shown}
-    given = given or filled
-    chat = next((name for name, value in given.items() if _is_chat(value)), None)
-    alone = chat is not None and len(given) == 1
-    row.input_keys = [row.put("input", given[str(chat)] if alone else as_lines(given))]
-    row.lift({n: v for n, v in inputs.items() if len(inputs) > 1}, holder)
 
 
 def _is_chat(value: Any) -> bool:
@@ -73,15 +86,11 @@ def _is_chat(value: Any) -> bool:
     )
 
 
-def _bare(key: str) -> str:
-    return key.replace("_", "")
-
-
 def _flat(row: Row, prefixes: tuple[str, ...]) -> dict[str, Any]:
     if prefixes is FLAT_INPUTS and row.input_keys:
         return {}
     found = {k: p for k in row.left for p in prefixes if k.startswith(p) and "token" not in k}
-    return {row.names[key][len(prefix) :]: row.left.pop(key) for key, prefix in found.items()}
+    return {row.names[key][len(prefix) :]: row.withdraw(key) for key, prefix in found.items()}
 
 
 def _read_outputs(row: Row) -> None:
@@ -89,13 +98,13 @@ def _read_outputs(row: Row) -> None:
     holder = row.first(OUTPUTS)
     if row.answer_key in row.left:
         return
-    outputs = structured(row.left.pop(holder)) if holder else _flat(row, FLAT_OUTPUTS)
-    row.offered.pop(holder or "", None)
+    outputs = structured(row.withdraw(holder)) if holder else _flat(row, FLAT_OUTPUTS)
     named = members(outputs)
     if row.answer_key:
         row.lift(outputs if named else {}, "outputs")
     elif not named:
-        row.set_answer(outputs or None if isinstance(outputs, Mapping) else outputs)
+        if outputs != {}:
+            row.set_answer(outputs)
     elif "json" in row.scorers:
         row.set_answer(outputs)
     elif key := next((k for k in (*EXPECTED, *OTHER_EXPECTED, *REPLY) if k in named), None):

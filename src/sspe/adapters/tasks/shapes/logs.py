@@ -9,7 +9,7 @@ from typing import Any
 from sspe.adapters.scorers.custom import read_score
 from sspe.adapters.tasks.names import EXPECTED, REPLY, spelt
 from sspe.adapters.tasks.row import Row
-from sspe.adapters.tasks.values import key_of, list_in_cell, plain, typed_text
+from sspe.adapters.tasks.values import key_of, list_in_cell, plain, structured, typed_text
 from sspe.adapters.traces.messages import read_messages, split_answer, split_turn
 from sspe.adapters.traces.ratings import Rating, Scale, read_feedback, read_liked, scales, stance
 from sspe.adapters.traces.usage import read_usage
@@ -57,9 +57,17 @@ def _split_conversation(row: Row) -> None:
     key = row.input_keys[0] if len(row.input_keys) == 1 else ""
     if not (isinstance(row.left.get(key), list | tuple) and row.left[key]):
         return
-    asked, steps = split_turn(row.read(key, _messages))
+    messages = row.read(key, _messages)
+    if "ideal" in row.left and messages and all(m.role == "system" for m in messages):
+        # Some of OpenAI's evals put the question there.
+        messages = (*messages[:-1], messages[-1].model_copy(update={"role": "user"}))
+    asked, steps = split_turn(messages)
     if not asked or not (asked[-1].content.strip() or asked[-1].images):
-        raise row.error(row.names[key], "it needs a turn by the user, with text")
+        if not row.for_training:
+            raise row.error(row.names[key], "it needs a turn by the user, with text")
+        row.left_out = "it has no turn by the user, with text"  # as in every public dump
+        return
+    row.offered.pop(key, None)
     row.left[key] = asked
     if steps:
         trace, output = split_answer(steps)
@@ -68,9 +76,12 @@ def _split_conversation(row: Row) -> None:
 
 def _messages(given: list[Any]) -> tuple[Message, ...]:
     def as_typed(message: Any) -> Any:
+        read = plain(message)
         if isinstance(message, dict) and isinstance(message.get("content"), str | int | float):
-            return plain(message) | {"content": typed_text(message["content"])}
-        return plain(message)
+            read["content"] = typed_text(message["content"])
+        if isinstance(message, dict) and isinstance(message.get("role"), str):
+            read["role"] = message["role"].strip()
+        return read
 
     return read_messages(map(as_typed, given))
 
@@ -88,7 +99,7 @@ def _reply(row: Row) -> str | None:
 
 def _is_a_demonstration(row: Row) -> bool:
     """In a set for training, the last turn is the one to learn."""
-    graded = row.answer_key or row.first(["expectations"])
+    graded = row.answer_key or row.is_judged
     return bool(row.for_training and row.recorded and _reply(row) and not graded)
 
 
@@ -130,7 +141,7 @@ def _has_a_thumb(row: Row) -> bool:
 
 def _take_reply(row: Row, *, thumbed: bool) -> None:
     """Beside ratings, an `output` is what the agent said. So is an `answer` beside thumbs."""
-    if row.recorded or row.reading.settings.expected_field or row.first(["expectations"]):
+    if row.recorded or row.reading.settings.expected_field or row.is_judged:
         return
     key = _reply_key(row)
     if thumbed and not key and row.answer_key == "answer":
@@ -158,7 +169,7 @@ def _judge(row: Row, keys: tuple[str, ...], known: dict[str, Scale]) -> None:
     if correction or comment:
         liked = False if correction else feedback.pop().liked if _is_bare(feedback) else None
         feedback.append(Feedback(liked=liked, correction=correction, comment=comment))
-    if correction or not (score or row.answer_key or row.first(["expectations"])):
+    if correction or not (score or row.answer_key or row.is_judged):
         score = verdict(feedback)
     for key in (*JUDGEMENTS, *COMMENTS, *keys):
         row.offered.pop(key, None)
@@ -177,6 +188,8 @@ def _rating(row: Row, key: str, scale: Scale | None) -> list[Feedback]:
     value = plain(row.left[key])
     try:
         if number_of(value) is None and read_liked(value) is None:
+            if isinstance(structured(value), str) and "feedback" not in key:
+                raise ValueError("it is no number, and no word such as up, down, good or bad")
             return list(read_feedback(value))
     except ValueError as error:
         row.reading.note(row.where, f"'{row.names[key]}' is not read as a rating: {error}.")

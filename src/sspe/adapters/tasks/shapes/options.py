@@ -3,17 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, TypeGuard
 
 from sspe.adapters.tasks.names import spelt
 from sspe.adapters.tasks.row import Row
-from sspe.adapters.tasks.values import members, structured, typed_text
+from sspe.adapters.tasks.values import is_blank, members, structured, typed_text
 from sspe.core.data import digest
 
 LISTS = spelt("choices options endings answer_choices answer_options mc1_targets target_scores")
 # A column for each option: A, option_a, choice1, sol1, ending0, opa, mc_answer1...
-PREFIXES = ("", "op", *spelt("option_ choice_ answer_ ending_ sol_ mc_answer_"))
+PREFIXES = ("", "op", *spelt("option_ choice_ answer_ ending_ sol_ ans_ mc_answer_"))
 RUNS = (ascii_lowercase, [str(n) for n in range(26)], [str(n) for n in range(1, 27)])
 COLUMNS = [[p + mark for mark in run] for p in PREFIXES for run in RUNS if p or run[0] == "a"]
 WRONG = re.compile(r"(incorrect_?answers?|wrong_?answers?|distractors?)_?\d*")
@@ -42,7 +43,7 @@ class Options:
 
 def answer_text(row: Row) -> str:
     answer = row.left.get(row.answer_key or "")
-    return "" if answer is None else typed_text(answer).strip()
+    return "" if is_blank(answer) else typed_text(answer).strip()
 
 
 def options_of(row: Row) -> Options | None:
@@ -55,15 +56,21 @@ def _in_one_column(row: Row) -> Options | None:
         return None
     value = structured(row.left[key])
     fields = members(value)
-    if isinstance(value, str):  # a line for each, or MathQA's "a ) 38 , b ) 27"
-        options = _unlabelled(key, re.split(r"\n|[,;|]\s*(?=\(?[A-Za-z] ?[).:])", value.strip()))
-        return options if options.labels else None
+    if isinstance(value, str):
+        return _in_text(key, typed_text(value).strip(), sure=row.input_keys == ["question"])
     if key == "target_scores" and fields:  # BIG-bench
         return _marked(row, key, list(value), list(value.values()))
     if _are_texts(fields.get("choices")) and _are_texts(fields.get("labels")):  # TruthfulQA
         return _marked(row, key, fields["choices"], fields["labels"])
     if isinstance(value, list | tuple) and all("text" in members(item) for item in value):
-        fields = {name: [members(item).get(name) for item in value] for name in ("text", "label")}
+        items = list(map(members, value))
+        flags = [
+            item.get("is_correct", item.get("iscorrect", item.get("correct"))) for item in items
+        ]
+        if any(flags):
+            return _marked(row, key, [item["text"] for item in items], flags)
+        labels = [item.get("label", item.get("id", item.get("key"))) for item in items]
+        fields = {"text": [item["text"] for item in items], "label": labels}
     elif _are_texts(value):
         return _unlabelled(key, [typed_text(item) for item in value])
     elif all(re.fullmatch(r"[a-z]|\d{1,2}", label) for label in fields):
@@ -75,9 +82,21 @@ def _in_one_column(row: Row) -> Options | None:
         fields = {"label": list(filled), "text": list(filled.values())}
     if not _are_texts(texts := fields.get("text")):
         return None
-    labels = fields["label"] if _are_texts(fields.get("label")) else []
-    labels = [typed_text(label).upper() for label in labels] if len(labels) == len(texts) else []
-    return Options([key], list(map(typed_text, texts)), labels)
+    own = fields["label"] if _are_texts(fields.get("label")) else []
+    own = [typed_text(label).upper() for label in own] if len(own) == len(texts) else []
+    return Options([key], list(map(typed_text, texts)), own)
+
+
+def _in_text(key: str, text: str, *, sure: bool) -> Options | None:
+    """As in "a ) 38 , b ) 27" or "Chalk | Copper"."""
+    labelled = _unlabelled(key, re.split(r"\s+(?=\(?[A-Za-z] ?[).:] )|\n", text))
+    if labelled.labels:
+        labelled.texts = [option.rstrip(" ,;|") for option in labelled.texts]
+        return labelled
+    mark = next((mark for mark in ("\n", "|", ";", ", ") if mark in text), None)
+    if mark and (sure or key == "choices"):
+        return _unlabelled(key, [part.strip() for part in text.split(mark) if part.strip()])
+    return None
 
 
 def _are_texts(value: Any) -> TypeGuard[Sequence[Any]]:
@@ -102,11 +121,10 @@ def _marked(row: Row, key: str, texts: list[Any], marks: list[Any]) -> Options |
 
 def _in_columns(row: Row) -> Options | None:
     run = next((run for run in COLUMNS if run[0] in row.left and run[1] in row.left), [])
-    keys = []
-    for key in run:
-        if not row.first([key]):
-            break
-        keys.append(key)
+    keys = list(takewhile(lambda key: row.first([key]), run))
+    gap = run[len(keys) : len(keys) + 2]
+    if gap[1:] and gap[0] in row.left and row.first(gap[1:]) and row.input_keys == ["question"]:
+        raise row.error(row.names[gap[0]], "this option is empty, but the next is not. Fill it in")
     if not keys or not _are_texts([row.left[key] for key in keys]):
         return None
     if keys[0] == "a" and len(keys) < 4 and answer_text(row).lower() not in keys:

@@ -10,6 +10,7 @@ from sspe.adapters.tasks.row import Row
 from sspe.adapters.tasks.shapes.examples import use_as_input
 from sspe.adapters.tasks.shapes.promptfoo_files import OURS, Test
 from sspe.adapters.tasks.values import is_blank, key_of, plain, structured, typed_text
+from sspe.adapters.traces.values import number_of
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -58,7 +59,7 @@ def _cannot_run(part: dict[str, Any]) -> list[str]:
 def _read_test(row: Row, test: Test) -> None:
     variables = {name: _with_others(value, test["vars"]) for name, value in test["vars"].items()}
     for key in ("vars", "assert", "options", "metadata", "threshold", "provider"):
-        row.left.pop(key, None)
+        row.withdraw(key)
     if not row.first(["id"]) and row.first(["description"]):
         row.put("id", row.left.pop("description"))
     hidden = _hidden(row, test, variables)
@@ -80,14 +81,19 @@ def _read_test(row: Row, test: Test) -> None:
 
 def _hidden(row: Row, test: Test, variables: dict[str, Any]) -> list[str]:
     """The vars that no prompt uses. Without prompts, those that may tell the answer."""
+    answer = [name for name in variables if key_of(name) == row.answer_key]
     if not test.prompted.isdisjoint(variables):
-        return [name for name in variables if name not in test.prompted]
+        return [name for name in variables if name not in test.prompted or name in answer]
     in_checks = set(re.findall(r"\w+", " ".join(re.findall(r"\{[{%][^{}]*", str(test["assert"])))))
-    named = [n for n in variables if LIKE_AN_ANSWER.search(key_of(n)) or key_of(n) in OURS]
+    named = [
+        n for n in variables if LIKE_AN_ANSWER.search(key_of(n)) or key_of(n) in OURS or n in answer
+    ]
     used = [n for n in variables if n in in_checks and n not in named and key_of(n) not in INPUT]
     if len(named) + len(used) == len(variables):
         used = [name for name in used if _is_the_answer(name, test["assert"])]
-    untold = [n for n in named + used if key_of(n) not in (*row.reading.shown, *OURS)]
+    untold = [
+        n for n in named + used if key_of(n) not in (*row.reading.shown, *OURS, row.answer_key)
+    ]
     if untold and not row.reading.settings.input_field:
         row.reading.note(
             row.where,
@@ -116,7 +122,7 @@ def _read_checks(row: Row, test: Test, variables: dict[str, Any]) -> None:
     try:
         checks = [_filled(check, variables) for check in test["assert"]]
         if test.get("threshold"):
-            checks = [{"type": SET, "threshold": plain(test["threshold"]), "assert": checks}]
+            checks = [{"type": SET, "threshold": _number(test["threshold"]), "assert": checks}]
         leaves = list(read_assertions(checks).leaves())
     except ValueError as error:
         raise row.error("assert", str(error)) from error
@@ -130,7 +136,8 @@ def _read_checks(row: Row, test: Test, variables: dict[str, Any]) -> None:
 
 def _filled(check: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
     """Only what decides a score, with the vars filled in."""
-    filled = {n: plain(part) for n, part in check.items() if n in ("type", "threshold", "weight")}
+    filled = {"type": check["type"]}
+    filled |= {n: _number(check[n]) for n in ("threshold", "weight") if check.get(n) is not None}
     if "assert" in check:
         filled["assert"] = [_filled(member, variables) for member in check["assert"]]
     if (value := check.get("value")) is None:
@@ -144,6 +151,12 @@ def _filled(check: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
     if isinstance(value, list):
         return filled | {"value": [_rendered(item, variables) for item in value]}
     return filled | {"value": _rendered(value, variables)}
+
+
+def _number(value: Any) -> float:
+    if (number := number_of(value)) is None:
+        raise ValueError(f"a threshold or a weight must be a number such as 0.5, not {value!r:.80}")
+    return number
 
 
 def _rendered(value: Any, variables: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sspe.adapters.scorers.assertions import CHECKS, JUDGED
+from sspe.adapters.tasks.names import INPUT
 from sspe.adapters.tasks.row import Entry, items_of
 from sspe.adapters.tasks.sizes import Malformed
 from sspe.adapters.tasks.values import Listing, is_blank, key_of, typed_text
@@ -227,8 +228,10 @@ def _with_vars(test: dict[str, Any]) -> dict[str, Any]:
     parts = {"assert", "description", "metadata", "options", "threshold", "provider", *OURS}
     if "vars" in test:
         return test
-    loose = {name: value for name, value in test.items() if name not in parts}
-    return {name: test[name] for name in parts & set(test)} | {"vars": loose}
+    loose = [name for name in test if name not in parts]
+    if "assert" in test:  # or a task of ours, with assertions
+        loose = [name for name in loose if key_of(name) in INPUT] or loose
+    return {n: test[n] for n in test if n not in loose} | {"vars": {n: test[n] for n in loose}}
 
 
 def _from_columns(row: dict[str, Any]) -> dict[str, Any]:

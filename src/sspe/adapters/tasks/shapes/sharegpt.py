@@ -1,6 +1,5 @@
 """ShareGPT: `conversations` of turns with `from` and `value`."""
 
-import json
 from typing import Any
 
 from sspe.adapters.tasks.row import Row
@@ -26,6 +25,7 @@ def read(row: Row) -> bool:
         return False
     row.left[key], row.input_keys = list(map(_message, turns)), [key]
     row.for_training = True
+    row.left_out = "" if turns else "it has no turns"
     return True
 
 
@@ -35,6 +35,6 @@ def _message(turn: Any) -> Any:
         return turn
     speaker, said = key_of(str(fields["from"])), fields["value"]
     if speaker == "function_call":
-        call = members(said) or {"name": speaker, "arguments": json.dumps(said)}
+        call = members(said) if "name" in members(said) else {"name": speaker, "arguments": said}
         return {"role": "assistant", "tool_calls": [{"function": call}]}
     return {"role": ROLES.get(speaker, speaker), "content": said}

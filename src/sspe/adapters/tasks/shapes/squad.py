@@ -7,7 +7,9 @@ from sspe.adapters.tasks.names import spelt
 from sspe.adapters.tasks.row import Entry, Row
 from sspe.adapters.tasks.values import members, structured, typed_text
 
-PASSAGES = spelt("context contexts passage article paragraph story flores_passage")
+PASSAGES = spelt(
+    "context contexts passage article paragraph story narrative premise flores_passage"
+)
 WHOLE_INPUTS = ("input", "prompt", "messages")  # these names say that nothing is missing
 
 
@@ -64,7 +66,13 @@ def read_passage(row: Row) -> bool:
     if row.reading.settings.input_field or not row.input_keys or row.recorded:
         return False
     [asked] = row.input_keys
-    if not isinstance(row.left[asked], str) or (asked in WHOLE_INPUTS and not row.has_options):
+    if not isinstance(row.left[asked], str) or asked == key:
+        return False
+    if asked in WHOLE_INPUTS and not row.has_options:
+        name = row.names[key]
+        row.reading.note(
+            row.where, f"the agent does not get '{name}'. If it should, give --metadata {name}."
+        )
         return False
     passage = _passage(structured(row.left[key]))
     if passage in row.left[asked]:
