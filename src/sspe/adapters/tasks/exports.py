@@ -16,10 +16,11 @@ TELLING_RECORDS = 200  # a transcript opens with records that are no part of its
 
 
 def is_export(values: list[Entry], settings: TaskOptions) -> bool:
-    """A table with a column that a flag names is the user's own, wherever it came from."""
+    """A table with an answer, or a column that a flag names, is the user's own, wherever it came from."""
     records = [line.value for line in islice(lines_of(values), TELLING_RECORDS)]
     flags = filter(None, (*(settings.input_field or ()), settings.expected_field))
     named = {key for flag in flags for key in (key_of(flag), key_of(flag).partition(".")[0])}
+    named |= {"ideal", "ground_truth", "expected_output", "scorer", "should_trigger"}
     return any(map(is_trace, records)) and not any(has_input(r, named) for r in records)
 
 

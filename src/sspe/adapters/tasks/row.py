@@ -96,6 +96,7 @@ class Row:
             self.offer(self.left, but=CONTROLS)
         self.scorer: str | None = None  # the one that its shape calls for
         self.has_options = False
+        self.is_whole = False  # its input holds all that it should
         self.for_training = False  # its last turn is an example to follow
         self.recorded: Recorded | None = None
         self.time: float | None = None

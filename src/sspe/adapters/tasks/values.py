@@ -162,3 +162,19 @@ def as_lines(values: Mapping[str, Any]) -> str:
     names = sorted((name for name in values if not is_blank(values[name])), key=key_of)
     named = len(values) > 1
     return "\n".join(f"{name}: " * named + typed_text(values[name]) for name in names)
+
+
+def is_chat(value: Any) -> bool:
+    if not (isinstance(value, list) and value and all(isinstance(m, Mapping) for m in value)):
+        return False
+    return all("role" in m or "kwargs" in m or {"type", "data"} <= set(m) for m in value) or all(
+        m.get("type") in ("human", "ai", "system", "tool") for m in value
+    )
+
+
+def last_words(value: Any) -> Any:
+    """Of a chat, the last message's text."""
+    last = value[-1] if is_chat(value) else value if is_chat([value]) else None
+    if last is None:
+        return value
+    return members(last.get("data", last.get("kwargs", last))).get("content") or value

@@ -41,6 +41,7 @@ SHAPES = (
     Shape("LangSmith or Langfuse examples", (), each(examples.read)),
     Shape("ShareGPT", (), each(sharegpt.read)),
     Shape("Alpaca", alpaca.MARKS, each(alpaca.read)),
+    Shape("", aliases.FLATTENED, each(aliases.regroup)),
     Shape("", names.OTHER_INPUT, each(aliases.read_input)),
     Shape("", (*choices.STEMS, "question"), each(choices.read_stem)),
     LOGS,

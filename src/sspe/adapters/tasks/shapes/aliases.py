@@ -2,9 +2,23 @@
 
 from sspe.adapters.tasks.names import OTHER_EXPECTED, OTHER_INPUT, REPLY
 from sspe.adapters.tasks.row import Row
-from sspe.adapters.tasks.values import key_of, structured
+from sspe.adapters.tasks.values import key_of, last_words, structured
 
+FLATTENED = ("choices.text", "answers.text")
 LISTS = ("ideal", "ground_truths", "golden_answers", "references", "targets")
+
+
+def regroup(row: Row) -> bool:
+    """A flattened set has `choices.text` and `choices.label` in place of `choices`."""
+    holder = next(key for key in FLATTENED if key in row.left).partition(".")[0]
+    keys = [key for key in row.left if key.startswith(f"{holder}.")]
+    if holder in row.left or not {*row.input_keys, row.answer_key, *row.reading.shown}.isdisjoint(
+        keys
+    ):
+        return False
+    row.put(holder, {key.partition(".")[2]: structured(row.withdraw(key)) for key in keys})
+    row.answer_key = row.answer_key or row.first(["answers"])
+    return True
 
 
 def read_input(row: Row) -> bool:
@@ -28,6 +42,9 @@ def read_answer(row: Row) -> bool:
     listed = structured(row.left[key]) if key in LISTS else None
     if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
         row.set_answer(listed)
+    elif isinstance(given := row.left[key], list | dict) and not row.scorers:
+        row.set_answer(last_words(given))
+        row.scorer = "json" if isinstance(last_words(given), dict) else None
     return True
 
 

@@ -23,7 +23,7 @@ def read_stem(row: Row) -> bool:
     if pointer and not row.reading.settings.expected_field and "choices" not in row.left:
         row.put("choices", row.withdraw("answers"))  # beside such a column, they are the options
         row.answer_key = pointer
-    if "stem" in inner and "choices" in inner:
+    elif "stem" in inner and "choices" in inner:
         row.left["question"] = row.offered["question"] = inner["stem"]
         row.put("choices", inner["choices"])
     elif not row.input_keys and options_of(row) and (key := row.first(STEMS)):
@@ -34,7 +34,7 @@ def read_stem(row: Row) -> bool:
 
 
 def read(rows: list[Row]) -> int:
-    found = [(row, options) for row in rows if (options := options_of(row))]
+    found = [(row, options) for row in rows if not row.is_whole and (options := options_of(row))]
     found = [(row, options) for row, options in found if _is_ours(row, options)]
     for row, _ in found:
         if not row.answer_key and (key := row.first(ANSWERS)):

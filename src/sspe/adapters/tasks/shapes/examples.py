@@ -5,7 +5,16 @@ from typing import Any
 
 from sspe.adapters.tasks.names import EXPECTED, OTHER_EXPECTED, REPLY, SPLITS, spelt
 from sspe.adapters.tasks.row import Entry, Row
-from sspe.adapters.tasks.values import as_lines, is_blank, key_of, members, structured
+from sspe.adapters.tasks.shapes.squad import PASSAGES
+from sspe.adapters.tasks.values import (
+    as_lines,
+    is_blank,
+    is_chat,
+    key_of,
+    last_words,
+    members,
+    structured,
+)
 
 MARKS = ("inputs", "inputs_json")
 OUTPUTS = spelt("outputs outputs_json reference_outputs expected_output")
@@ -31,13 +40,23 @@ def read(row: Row) -> bool:
     inputs = structured(row.left[holder]) if holder else _flat(row, FLAT_INPUTS)
     if not isinstance(inputs, Mapping):
         row.input_keys = row.input_keys or [str(holder)]
-    if not (inputs and isinstance(inputs, Mapping)):
+        if holder in MARKS:
+            _read_outputs(row)
+        return False
+    if not inputs:
         return False
     row.withdraw(holder)
     _read_outputs(row)
     inputs = _without_answers(row, inputs)
     row.offer(inputs)
-    use_as_input(row, inputs, "inputs")
+    keys = set(map(key_of, inputs))
+    if not flagged and keys - {*PASSAGES, "choices", "options"} == {"question"}:
+        row.withdraw("input")  # later shapes put these together
+        row.input_keys = ["question"]
+        for name, value in inputs.items():
+            row.put(name, value)
+    else:
+        use_as_input(row, inputs, "inputs")
     _read_split(row)
     return True
 
@@ -71,19 +90,11 @@ def use_as_input(row: Row, inputs: Mapping[str, Any], holder: str) -> None:
     if not row.reading.settings.input_field:
         given = {n: value for n, value in inputs.items() if key_of(n) not in row.reading.shown}
         given = dict(inputs) if all(map(is_blank, given.values())) else given
-        chats = [value for value in given.values() if _is_chat(value)]
+        chats = [value for value in given.values() if is_chat(value)]
         asked = chats[0] if len(chats) == len(given) == 1 else as_lines(given)
-        row.input_keys = [row.put("input", asked)]
+        row.input_keys, row.is_whole = [row.put("input", asked)], True
     if len(inputs) > 1 or row.reading.settings.input_field:
         row.lift(inputs, holder)
-
-
-def _is_chat(value: Any) -> bool:
-    if not (isinstance(value, list) and value and all(isinstance(m, Mapping) for m in value)):
-        return False
-    return all("role" in m or "kwargs" in m or {"type", "data"} <= set(m) for m in value) or all(
-        m.get("type") in ("human", "ai", "system", "tool") for m in value
-    )
 
 
 def _flat(row: Row, prefixes: tuple[str, ...]) -> dict[str, Any]:
@@ -108,18 +119,12 @@ def _read_outputs(row: Row) -> None:
     elif "json" in row.scorers:
         row.set_answer(outputs)
     elif key := next((k for k in (*EXPECTED, *OTHER_EXPECTED, *REPLY) if k in named), None):
-        row.set_answer(_said(named[key]))
+        row.set_answer(last_words(named[key]))
     elif len(named) == 1:
-        row.set_answer(_said(*named.values()))
+        row.set_answer(last_words(*named.values()))
     else:
         row.set_answer(outputs)
         row.scorer = "json"
-
-
-def _said(value: Any) -> Any:
-    """Of a chat, the last message's text."""
-    last = value[-1] if _is_chat(value) else value if _is_chat([value]) else None
-    return value if last is None else last.get("data", last.get("kwargs", last)).get("content")
 
 
 def _read_split(row: Row) -> None:

@@ -1,7 +1,6 @@
 """Logged runs: a reply that was given, and what people made of it. A rating is never an answer."""
 
 import json
-import re
 from contextlib import suppress
 from itertools import dropwhile
 from typing import Any
@@ -9,21 +8,33 @@ from typing import Any
 from sspe.adapters.scorers.custom import read_score
 from sspe.adapters.tasks.names import EXPECTED, REPLY, spelt
 from sspe.adapters.tasks.row import Row
-from sspe.adapters.tasks.values import key_of, list_in_cell, plain, structured, typed_text
+from sspe.adapters.tasks.shapes.ratings import (
+    RATINGS,
+    THUMBS,
+    feedback_in,
+    is_a_thumb,
+    labels_are_ratings,
+    scales_of,
+)
+from sspe.adapters.tasks.values import (
+    is_chat,
+    key_of,
+    last_words,
+    list_in_cell,
+    plain,
+    structured,
+    typed_text,
+)
 from sspe.adapters.traces.messages import read_messages, split_answer, split_turn
-from sspe.adapters.traces.ratings import Rating, Scale, read_feedback, read_liked, scales, stance
+from sspe.adapters.traces.ratings import Scale, read_liked
 from sspe.adapters.traces.usage import read_usage
 from sspe.adapters.traces.values import number_of
 from sspe.core.data import Execution, Feedback, Message, Recorded, Score
 from sspe.core.feedback import verdict
 
-THUMBS = spelt("liked thumbs thumb thumbs_up thumbs_down vote helpful user_feedback")
-RATINGS = (*THUMBS, *spelt("rating user_rating stars feedback"))
 CORRECTIONS = spelt("correction user_correction corrected_output corrected_response")
 COMMENTS = spelt("comment comments user_comment feedback_comment feedback_text")
 JUDGEMENTS = {"score", *RATINGS, *CORRECTIONS}
-OPPOSITES = ({"yes", "no"}, {"true", "false"}, {"positive", "negative"})
-ONLY_A_THUMB = re.compile("thumb|vote|like|helpful|\U0001f44d|\U0001f44e", re.IGNORECASE)
 
 
 def read(rows: list[Row]) -> int:
@@ -31,7 +42,11 @@ def read(rows: list[Row]) -> int:
         _split_conversation(row)
     columns = {key for row in rows for key in row.left}
     labelled = [row for row in rows if row.answer_key == "label" and _reply(row) is not None]
-    rated = labelled if labelled and _labels_are_ratings(labelled) else []
+    rated = (
+        labelled
+        if labelled and labels_are_ratings(labelled, [str(_reply(r)) for r in labelled])
+        else []
+    )
     for row in rated:
         row.answer_key = row.first(key for key in EXPECTED if key != "label")
     if rated or columns & JUDGEMENTS:
@@ -44,7 +59,7 @@ def read(rows: list[Row]) -> int:
             row.recorded = None
     logged = [row for row in rows if row.recorded]
     keys = (*RATINGS, "label") if rated else RATINGS
-    known = scales(Rating((), k, plain(r.left[k])) for r in logged for k in keys if r.first([k]))
+    known = scales_of(logged, keys)
     for row in logged:
         _judge(row, keys, known)
     return len(logged)
@@ -55,6 +70,8 @@ def _split_conversation(row: Row) -> None:
     if "messages" in row.left:
         row.left["messages"] = list_in_cell(row.left["messages"])
     key = row.input_keys[0] if len(row.input_keys) == 1 else ""
+    if "ideal" in row.left and not row.answer_key and is_chat(structured(row.left.get(key))):
+        row.left[key] = structured(row.left[key])
     if not (isinstance(row.left.get(key), list | tuple) and row.left[key]):
         return
     messages = row.read(key, _messages)
@@ -94,7 +111,7 @@ def _reply_key(row: Row) -> str | None:
 def _reply(row: Row) -> str | None:
     if row.recorded:
         return row.recorded.execution.output
-    return typed_text(row.left[key]) if (key := _reply_key(row)) else None
+    return typed_text(last_words(row.left[key])) if (key := _reply_key(row)) else None
 
 
 def _is_a_demonstration(row: Row) -> bool:
@@ -103,39 +120,9 @@ def _is_a_demonstration(row: Row) -> bool:
     return bool(row.for_training and row.recorded and _reply(row) and not graded)
 
 
-def _labels_are_ratings(rows: list[Row]) -> bool:
-    """A `label` is the right class where the replies name classes, and else may be a thumb."""
-    if rows[0].reading.settings.expected_field:
-        return False
-    labels = [typed_text(row.left["label"]).strip().casefold() for row in rows]
-    if any(ONLY_A_THUMB.search(label) and read_liked(label) is not None for label in labels):
-        return True
-    replies = [str(_reply(row)).casefold() for row in rows]
-    numbers = [number for label in labels if (number := number_of(label)) is not None]
-    words = set(labels).union(*(pair for pair in OPPOSITES if pair.intersection(labels)))
-
-    def names_a_class(reply: str) -> bool:
-        said = re.findall(r"\w+", reply)
-        if numbers and len(said) <= 6 and any(map(str.isdecimal, said)):
-            return True
-        return read_liked(reply) is not None or (not numbers and not words.isdisjoint(said))
-
-    if 2 * sum(map(names_a_class, replies)) > len(replies):
-        return False
-    if not set(numbers) <= {-1, 0, 1}:
-        if len(numbers) == len(labels) and set(numbers) <= set(range(6)):
-            raise rows[0].error(
-                rows[0].names["label"],
-                "it could be a rating of the reply, or the right answer. Call it `rating`, or "
-                "give --expected-field label",
-            )
-        return False
-    return 2 * sum(read_liked(label) is not None for label in labels) > len(labels)
-
-
 def _has_a_thumb(row: Row) -> bool:
     said = (str(row.left[key]) for key in RATINGS if key in row.left)
-    plainly = any(ONLY_A_THUMB.search(text) and read_liked(text) is not None for text in said)
+    plainly = any(map(is_a_thumb, said))
     return plainly or bool(row.first((*THUMBS, *CORRECTIONS)))
 
 
@@ -149,7 +136,7 @@ def _take_reply(row: Row, *, thumbed: bool) -> None:
     if key and not row.answer_key:
         said = row.left[key] if row.has_own_scorer else row.left.pop(key)
         row.offered.pop(key, None)
-        row.recorded = Recorded(execution=Execution(output=typed_text(said)))
+        row.recorded = Recorded(execution=Execution(output=typed_text(last_words(said))))
 
 
 def _judge(row: Row, keys: tuple[str, ...], known: dict[str, Scale]) -> None:
@@ -161,7 +148,7 @@ def _judge(row: Row, keys: tuple[str, ...], known: dict[str, Scale]) -> None:
     score = row.take("score", _score)
     feedback = [Feedback(liked=score.hard)] if score and score.soft in (0, 1) else []
     for key in (key for key in keys if row.first([key])):
-        feedback += _rating(row, key, known.get(key))
+        feedback += feedback_in(row, key, known.get(key))
     comment = typed_text(row.left[said]).strip() if (said := row.first(COMMENTS)) else ""
     corrected = row.first(CORRECTIONS)
     correction = typed_text(row.left[corrected]) if corrected else ""
@@ -184,26 +171,6 @@ def _is_bare(feedback: list[Feedback]) -> bool:
     return bool(feedback) and not (feedback[-1].comment or feedback[-1].correction)
 
 
-def _rating(row: Row, key: str, scale: Scale | None) -> list[Feedback]:
-    value = plain(row.left[key])
-    try:
-        if number_of(value) is None and read_liked(value) is None:
-            if isinstance(structured(value), str) and "feedback" not in key:
-                raise ValueError("it is no number, and no word such as up, down, good or bad")
-            return list(read_feedback(value))
-    except ValueError as error:
-        row.reading.note(row.where, f"'{row.names[key]}' is not read as a rating: {error}.")
-        return []
-    if scale and (scale.low, scale.high) != (0, 1):
-        row.reading.note(
-            row.where,
-            f"'{row.names[key]}' is read on a scale from {scale.low} to {scale.high}. Its top "
-            "quarter counts as liked, and its bottom quarter as not.",
-        )
-    liked = stance(Rating((), key, value), scale)
-    return [] if liked is None else [Feedback(liked=liked)]
-
-
 def _score(value: Any) -> Score:
     if isinstance(value, str):  # a table's cell
         thumb = read_liked(value) if number_of(value) is None else None
@@ -212,4 +179,7 @@ def _score(value: Any) -> Score:
     try:
         return read_score(value)
     except ValueError as error:
-        raise ValueError(f"{error}. For stars or points, call the column `rating`") from error
+        raise ValueError(
+            f"{error}. For stars or points, call the column `rating`. If the row is no log, name its "
+            "answer with --expected-field"
+        ) from error

@@ -94,7 +94,7 @@ def _hidden(row: Row, test: Test, variables: dict[str, Any]) -> list[str]:
     untold = [
         n for n in named + used if key_of(n) not in (*row.reading.shown, *OURS, row.answer_key)
     ]
-    if untold and not row.reading.settings.input_field:
+    if untold and test["assert"] and not row.reading.settings.input_field:
         row.reading.note(
             row.where,
             f"the vars {', '.join(untold)} may tell the answer, so they are no part of the input. "

@@ -43,12 +43,14 @@ class Test(dict[str, Any]):
 
 
 def is_config(value: Any) -> bool:
-    if not isinstance(value, dict) or not ("tests" in value or "scenarios" in value):
+    if not isinstance(value, dict):
         return False
+    if "tests" not in value and "scenarios" not in value:
+        return "prompts" in value and "providers" in value
     listed = _listed(value.get("tests"))
     if any(isinstance(test, str) or _is_test(test) for test in listed):
         return not any(key_of(name) in ("input", "prompt", "question") for name in value)
-    return not listed and ("prompts" in value or "providers" in value)
+    return not listed and any(name in value for name in ("prompts", "providers", "defaultTest"))
 
 
 def _is_test(value: Any) -> bool:

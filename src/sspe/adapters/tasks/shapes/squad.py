@@ -63,7 +63,7 @@ def read_passage(row: Row) -> bool:
     key = row.first(PASSAGES)
     if not key or key in row.reading.shown or key == row.answer_key:
         return False
-    if row.reading.settings.input_field or not row.input_keys or row.recorded:
+    if row.reading.settings.input_field or not row.input_keys or row.recorded or row.is_whole:
         return False
     [asked] = row.input_keys
     if not isinstance(row.left[asked], str) or asked == key:

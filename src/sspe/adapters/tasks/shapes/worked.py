@@ -19,7 +19,10 @@ def read(row: Row) -> bool:
         if any(scorer.partition(":")[0] in READ_IT_WHOLE for scorer in row.scorers):
             return False
         final = last["answer"]
-    elif not (final := _boxed(worked) if key == "solution" else ""):
+    elif key != "solution":
+        return False
+    elif not (final := _boxed(worked)):
+        row.answer_key = key
         return False
     row.set_answer(final)
     if key != "solution" and "solution" not in row.names:
