@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from sspe.adapters import schemes
 from sspe.adapters.agents.coding_agent import ClientAgent, task_prompt
 from sspe.adapters.agents.workspace import Workspace
 from sspe.adapters.clients.launch import Order
@@ -23,9 +24,9 @@ CODEX_NOTICE = (
 )
 
 
-def trigger_agent(agent: Agent | None) -> Agent:
-    """What runs trigger tasks, given the user's agent, or None for one of sspe's own."""
-    if agent is None:
+def trigger_agent(spec: object, agent: Agent) -> Agent:
+    """What runs trigger tasks, given the agent that was built from `spec`."""
+    if spec is None or (isinstance(spec, str) and schemes.provider(spec.partition(":")[0])):
         raise InputError(
             "A task with should_trigger needs an agent that loads skills: --agent claude, "
             "--agent codex, or your own function or command that answers with the skill's name."
