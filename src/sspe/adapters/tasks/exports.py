@@ -16,7 +16,7 @@ TELLING_RECORDS = 200  # a transcript opens with records that are no part of its
 
 
 def is_export(values: list[Entry], settings: TaskOptions) -> bool:
-    """A table with an answer, or a column that a flag names, is the user's own, wherever it came from."""
+    """A table with answers, or with a column that a flag names, is the user's own."""
     records = [line.value for line in islice(lines_of(values), TELLING_RECORDS)]
     flags = filter(None, (*(settings.input_field or ()), settings.expected_field))
     named = {key for flag in flags for key in (key_of(flag), key_of(flag).partition(".")[0])}

@@ -10,6 +10,7 @@ from sspe.adapters.tasks.attachments import attachments
 from sspe.adapters.tasks.names import EXPECTED, INPUT, SPLITS, tells_the_answer
 from sspe.adapters.tasks.row import Entry, Reading, Row
 from sspe.adapters.tasks.shapes import LOGS, SHAPES, Shape, reshape
+from sspe.adapters.tasks.shapes.promptfoo_files import Test
 from sspe.adapters.tasks.shapes.skill_creator import SkillCase
 from sspe.adapters.tasks.times import read_times
 from sspe.adapters.tasks.values import as_lines, is_blank, key_of, list_in_cell, plain, typed_text
@@ -194,7 +195,8 @@ def _shared(row: Row, settings: TaskOptions) -> tuple[str, ...]:
         key = key_of(name)
         holder, dot, _ = key.partition(".")
         within = dot and (holder in (row.answer_key, "outputs") or tells_the_answer(holder))
-        if key in row.names and (key not in row.left or key == "assert" or within):
+        checks = key == "assert" and isinstance(row.entry.value, Test)
+        if key in row.names and (key not in row.left or within or checks):
             raise row.error(
                 row.names[key],
                 "--metadata names it, but it is the task's answer or another of its own fields, "

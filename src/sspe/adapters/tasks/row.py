@@ -56,6 +56,12 @@ class Reading:
         """The columns that the owner gives the agent by name."""
         return set(map(key_of, (*(self.settings.metadata or ()), *self.placeholders)))
 
+    @cached_property
+    def flagged(self) -> set[str]:
+        """The columns that a flag gives the agent. No shape takes one for an answer or a reply."""
+        settings = self.settings
+        return set(map(key_of, (*(settings.input_field or ()), *(settings.metadata or ()))))
+
     def note(self, where: object, text: str) -> None:
         """Said of the first row that it is true of."""
         if text not in self._said:

@@ -2,7 +2,7 @@
 
 from sspe.adapters.tasks.names import OTHER_EXPECTED, OTHER_INPUT, REPLY
 from sspe.adapters.tasks.row import Row
-from sspe.adapters.tasks.values import key_of, last_words, structured
+from sspe.adapters.tasks.values import last_words, structured
 
 FLATTENED = ("choices.text", "answers.text")
 LISTS = ("ideal", "ground_truths", "golden_answers", "references", "targets")
@@ -29,14 +29,12 @@ def read_input(row: Row) -> bool:
 
 
 def read_answer(row: Row) -> bool:
-    """A column that a flag gives to the agent is no answer."""
     if row.answer_key == "answer" and not row.reading.settings.expected_field:
         _name_a_rival(row)
     if row.answer_key or row.is_judged:
         return False
-    flagged = {*row.input_keys, *map(key_of, row.reading.settings.metadata or ())}
     candidates = OTHER_EXPECTED if row.recorded else (*OTHER_EXPECTED, *REPLY)
-    if not (key := row.first(key for key in candidates if key not in flagged)):
+    if not (key := row.first(key for key in candidates if key not in row.reading.flagged)):
         return False
     row.answer_from(key)
     listed = structured(row.left[key]) if key in LISTS else None

@@ -45,8 +45,7 @@ def read(rows: list[Row]) -> int:
 
 def _is_ours(row: Row, options: Options) -> bool:
     """Options that a flag gives to the agent are left as they are."""
-    flagged = {*row.input_keys, *map(key_of, row.reading.settings.metadata or ())}
-    return bool(row.input_keys) and flagged.isdisjoint(options.keys)
+    return bool(row.input_keys) and row.reading.flagged.isdisjoint(options.keys)
 
 
 def _read_positions(found: list[tuple[Row, Options]]) -> None:

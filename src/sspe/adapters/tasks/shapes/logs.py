@@ -18,7 +18,6 @@ from sspe.adapters.tasks.shapes.ratings import (
 )
 from sspe.adapters.tasks.values import (
     is_chat,
-    key_of,
     last_words,
     list_in_cell,
     plain,
@@ -104,8 +103,9 @@ def _messages(given: list[Any]) -> tuple[Message, ...]:
 
 
 def _reply_key(row: Row) -> str | None:
-    given = {*row.input_keys, *map(key_of, row.reading.settings.metadata or ())}
-    return row.first(key for key in REPLY if key not in given and key != row.answer_key)
+    return row.first(
+        key for key in REPLY if key not in row.reading.flagged and key != row.answer_key
+    )
 
 
 def _reply(row: Row) -> str | None:
@@ -121,9 +121,9 @@ def _is_a_demonstration(row: Row) -> bool:
 
 
 def _has_a_thumb(row: Row) -> bool:
-    said = (str(row.left[key]) for key in RATINGS if key in row.left)
+    said = (str(row.left[key]) for key in (row.left.keys() & RATINGS) - row.reading.flagged)
     plainly = any(map(is_a_thumb, said))
-    return plainly or bool(row.first((*THUMBS, *CORRECTIONS)))
+    return plainly or bool(row.first({*THUMBS, *CORRECTIONS} - row.reading.flagged))
 
 
 def _take_reply(row: Row, *, thumbed: bool) -> None:
@@ -180,6 +180,6 @@ def _score(value: Any) -> Score:
         return read_score(value)
     except ValueError as error:
         raise ValueError(
-            f"{error}. For stars or points, call the column `rating`. If the row is no log, name its "
-            "answer with --expected-field"
+            f"{error}. For stars or points, call the column `rating`. If the row is no log, "
+            "name its answer with --expected-field"
         ) from error

@@ -19,6 +19,7 @@ CONFIGS = ("promptfooconfig.yaml", "promptfooconfig.yml", "promptfooconfig.json"
 FILE = "file://"
 CODE = re.compile(r"\.(py|[cm]?[jt]s|rb)(:[\w.]+)?\Z")
 DATA = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".xlsx")
+A_PATH = re.compile(r"\A\w+://|\A[^\s()]+\.\w+(:\w+)?\Z")
 OURS = ("id", "group", "split")
 # A cell that starts with one of these is that assertion. Any other cell is text to equal.
 CANNOT_RUN = (
@@ -48,15 +49,23 @@ def is_config(value: Any) -> bool:
     if "tests" not in value and "scenarios" not in value:
         return "prompts" in value and "providers" in value
     listed = _listed(value.get("tests"))
-    if any(isinstance(test, str) or _is_test(test) for test in listed):
-        return not any(key_of(name) in ("input", "prompt", "question") for name in value)
-    return not listed and any(name in value for name in ("prompts", "providers", "defaultTest"))
+    if any(key_of(str(name)) in INPUT for name in value):
+        return False
+    if any(_is_test(test) or (isinstance(test, str) and A_PATH.search(test)) for test in listed):
+        return True
+    return any(name in value for name in ("prompts", "providers", "defaultTest")) and not any(
+        isinstance(test, dict) and "expected" in test for test in listed
+    )
 
 
 def _is_test(value: Any) -> bool:
+    """In a task of ours, `vars` and `assert` may be metadata."""
     if not isinstance(value, dict) or not ("vars" in value or "assert" in value):
         return False
-    return not ("expected" in value or "scorer" in value)  # then they are metadata of ours
+    if not any(key_of(str(name)) in INPUT for name in value):
+        return True
+    checks = _listed(value.get("assert"))
+    return "scorer" not in value and any(isinstance(c, dict) and "type" in c for c in checks)
 
 
 def _is_table_row(value: Any) -> bool:
@@ -83,6 +92,12 @@ class Suite:
         )
 
     def all(self) -> Iterator[Entry]:
+        try:
+            yield from self._all()
+        except Malformed as error:
+            raise error.located(self.entry.path or self.entry.where) from error
+
+    def _all(self) -> Iterator[Entry]:
         default = self._object(self.config.get("defaultTest"), "defaultTest")
         for test in self._gathered(self.config.get("tests")):
             yield from self.complete(test, default)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sspe.adapters.tasks.names import spelt
+from sspe.adapters.tasks.names import INPUT, spelt
 from sspe.adapters.tasks.row import Entry, Row
-from sspe.adapters.tasks.values import members, structured, typed_text
+from sspe.adapters.tasks.values import key_of, members, structured, typed_text
 
 PASSAGES = spelt(
     "context contexts passage article paragraph story narrative premise flores_passage"
@@ -23,7 +23,7 @@ def questions(entry: Entry) -> Iterator[Entry] | None:
         (n for n in ("paragraphs", "qas") if n in entry.value and _are_objects(entry.value[n])),
         None,
     )
-    if inner is None or "question" in entry.value:
+    if inner is None or any(key_of(str(name)) in INPUT for name in entry.value):
         return None
     common = {name: entry.value[name] for name in ("title", "context") if name in entry.value}
     parts = (entry._replace(value=common | part) for part in entry.value[inner])
@@ -75,7 +75,7 @@ def read_passage(row: Row) -> bool:
         )
         return False
     passage = _passage(structured(row.left[key]))
-    if passage in row.left[asked]:
+    if " " in passage and passage in row.left[asked]:
         return False
     row.left[asked] = f"{passage}\n\n{row.left[asked]}"
     if not row.has_own_scorer:

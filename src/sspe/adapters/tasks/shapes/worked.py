@@ -11,7 +11,9 @@ READ_IT_WHOLE = ("numeric", "judge")  # the first takes the last number anyway
 
 
 def read(row: Row) -> bool:
-    key = row.answer_key or (None if row.is_judged else row.first(["solution"]))
+    key = row.answer_key or (
+        None if row.is_judged else row.first({"solution"} - row.reading.flagged)
+    )
     if not isinstance(worked := row.left.get(key or ""), str) or row.has_own_scorer:
         return False
     last = LAST_LINE.search(worked) if "####" in worked else None
