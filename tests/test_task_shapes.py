@@ -118,6 +118,10 @@ CHOICES = {
     "letter": {"choices": TEXTS, "answer": "B"},
     "bracketed": {"choices": TEXTS, "answer": "(b)"},
     "mmlu": {"choices": TEXTS, "answer": 1},
+    "data frame": {"choices": TEXTS, "answer": 1.0},
+    "typed": {"options": "Chalk | Copper | Cork", "answer": "Copper"},
+    "flattened": {"choices.text": TEXTS, "choices.label": list("ABC"), "answerKey": "B"},
+    "answers as options": {"answers": TEXTS, "correct_answer_id": 1},
     "text": {"options": TEXTS, "answer": "Copper"},
     "arc": {"choices": {"text": TEXTS, "label": ["A", "B", "C"]}, "answerKey": "B"},
     "arc, numbered": {"choices": {"text": TEXTS, "label": ["1", "2", "3"]}, "answerKey": "2"},
@@ -295,6 +299,7 @@ def test_trigger_sets():
         ("date", "31.1.2024"),
         ("time", "Jan 31, 2024"),
         ("date", 20240131),
+        ("date", 45322),
     ],
 )
 def test_a_time_is_read_and_its_column_stays(name, value):
@@ -317,3 +322,35 @@ def test_a_folder_gives_its_files_in_order():
     assert [task.input for task in read("set")] == ["a", "b"]
     with pytest.raises(InputError, match="not a whole gzip file"):
         read("cut.jsonl.gz", gzip.compress(b'{"input": "b"}')[:-9])
+
+
+def test_the_command_shows_the_layout_and_what_a_template_is_given(cli):
+    Path("skill.md").write_text("Answer in {language}.\n", "utf-8")
+    jsonl({"question": ASKED, "choices": TEXTS, "answer": "B", "language": "Welsh"})
+    shown = cli("tasks", "t.jsonl", "--skill", "skill.md").out
+    assert "t.jsonl: JSON, multiple choice" in shown
+    assert "Metadata that the agent sees: language" in shown
+
+
+@each(
+    "extra",
+    [{"vars": {"a": 1}}, {"assert": "x"}, {"tests": ["f()"]}, {"qas": []}, {"output": "o"}],
+)
+def test_metadata_that_only_resembles_a_layout_stays_metadata(extra):
+    [task] = jsonl({"input": "a", "expected": "b", **extra}, metadata=list(extra))
+    assert (task.input, task.expected, task.shared_metadata) == ("a", "b", extra)
+
+
+def test_an_answer_among_an_examples_inputs_never_reaches_the_agent():
+    alone, repeated = jsonl(
+        {"input": {"text": ASKED, "ground_truth": "x"}},
+        {"inputs": {"text": ASKED, "answer": "x"}, "outputs": {"answer": "x"}},
+    )
+    assert [(task.input, task.expected) for task in (alone, repeated)] == [(ASKED, "x")] * 2
+
+
+@each(("value", "wanted"), [("True.", True), (" NO ", False), (1.0, True), ("a:pdf", "a:pdf")])
+def test_should_trigger_as_people_type_it(value, wanted):
+    assert jsonl({"query": "a", "should_trigger": value})[0].should_trigger == wanted
+    with pytest.raises(InputError, match="not true, false or the name of a skill"):
+        jsonl({"query": "a", "should_trigger": "not sure"})

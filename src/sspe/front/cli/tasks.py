@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sspe.core.data import Task
     from sspe.front.cli.terminal import Terminal
     from sspe.session.settings import Settings
+    from sspe.store.folder import Run
 
 DRAFTING = ("model", "base_url", "reasoning_effort", "timeout", "guidance")
 DRAFTING_BUDGET = ("max_tokens", "max_cost", "rollout_cost")
@@ -32,7 +33,10 @@ def tasks(
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="A new .jsonl file for the drafts.")
     ] = None,
-    skill: Annotated[str | None, typer.Option(help="A skill that the drafts should test.")] = None,
+    skill: Annotated[
+        str | None,
+        typer.Option(help="The skill: its placeholders name columns, and drafts test it."),
+    ] = None,
 ) -> None:
     """Show how task files are read, and the role of each task. With --json, one task a line."""
     from contextlib import nullcontext
@@ -49,7 +53,7 @@ def tasks(
         raise InputError("--out names the file for drafts. Add --draft N.")
     with Run(run_folder(run)) if run else nullcontext() as opened:
         settings = settings_for(options, opened.setup if opened else None)
-        reader = read_all(files, settings, terminal.note)
+        reader = read_all(files, settings, terminal.note, _placeholders(skill, opened, settings))
         read = reader.tasks
         read = grouped_by_file(read) if several_ungrouped_files(read) else read
         usable = [task for task in read if not is_unscored(task, settings)]
@@ -58,6 +62,18 @@ def tasks(
         show_tasks(terminal, read, roles, reader.formats, settings)
     else:
         _draft(terminal, settings, usable or read, defaultdict(str, roles), draft, out, skill)
+
+
+def _placeholders(skill: str | None, run: "Run | None", settings: "Settings") -> list[str]:
+    """Only the built-in agent fills them."""
+    from sspe.core.templates import columns
+    from sspe.session.setup import given_skill
+
+    if settings.agent is not None:
+        return []
+    if given := given_skill(skill):
+        return columns(given.skill)
+    return columns(run.skill) if run else []
 
 
 def _draft(
