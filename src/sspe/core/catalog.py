@@ -1,6 +1,7 @@
 """A run's tasks with their roles, and the banks that follow from them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from sspe.core.data import Bank, Record, Role, Task
 
@@ -25,6 +26,7 @@ class Catalog:
         self.streamed: list[str] = []  # identities, in the order that they came
         self.bank_order: dict[str, int] = {}  # identity -> place among all bank tasks
         self._banked: dict[str, list[str]] = defaultdict(list)
+        self._streams: dict[str, list[str]] = defaultdict(list)
         self._role_of_likeness: dict[str, Role] = {}
         self._unindexed: list[Placement] = []  # a plain resume never asks for likenesses
 
@@ -40,6 +42,7 @@ class Catalog:
             handle = self.handles.setdefault(pool, f"C{len(self.handles) + 1}")
             if placement.role == "stream":
                 self.streamed.append(task.identity)
+                self._streams[handle].append(task.identity)
             if placement.role == "bank" or self.in_sample:
                 self._banked[handle].append(task.identity)
                 self.bank_order[task.identity] = len(self.bank_order)
@@ -64,6 +67,10 @@ class Catalog:
     def handle_of(self, task: Task) -> str:
         """The anonymous boundary that a task falls in."""
         return self.handles[self.placements[task.identity].pool]
+
+    def stream_of(self, handle: str) -> Sequence[str]:
+        """Identities in the order that they came, retired ones too."""
+        return self._streams.get(handle, ())
 
     def bank(self, handle: str) -> Bank:
         return Bank(handle, tuple(self.active(self._banked.get(handle, []))))

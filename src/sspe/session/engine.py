@@ -4,6 +4,7 @@ import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sspe.adapters.agents import make_agent
@@ -12,7 +13,7 @@ from sspe.adapters.models import EMBEDDED, is_embedded, make_model
 from sspe.adapters.scorers import AllOf, make_scorer, scorer_specs
 from sspe.core.data import Task, Usage
 from sspe.core.errors import BadField, InputError, require
-from sspe.core.events import Listener, Notice, Phase
+from sspe.core.events import Listener, Notice, Phase, ignore
 from sspe.core.protocols import Agent, Scorer
 from sspe.runtime.budget import Budget, together, unknown_cost
 from sspe.runtime.calls import Calls
@@ -28,7 +29,7 @@ SHORTEST_REPLY_CAP, OPEN_REPLY_CAP = 16, 256  # tokens, for the embedded model
 
 
 class Engine:
-    """Building one spends nothing. `limits` and `rollouts` exist inside `running()`."""
+    """Building one spends nothing. `budget` and `rollouts` exist inside `running()`."""
 
     budget: Budget
     rollouts: Rollouts
@@ -87,9 +88,7 @@ class Engine:
             if hasattr(agent, "emit"):
                 agent.emit = self.emit
             if self._cluster:
-                self._remote[task.agent] = self._cluster.adopt(
-                    agent.fingerprint, replace(self.settings, agent=spec), self._reply_cap
-                )
+                self._remote[task.agent] = self._send(agent, spec)
             self._agents[task.agent] = agent
         return self._agents[task.agent]
 
@@ -169,6 +168,19 @@ class Engine:
         if self._cluster:
             await self._cluster.check(self._remote.values(), pay)
 
+    def _send(self, agent: Agent, spec: Any) -> "RemoteAgent":
+        assert self._cluster
+        settings = self.settings
+        embedded = spec is None and is_embedded(settings.executor or settings.model)
+        if embedded and self._cluster.local:
+            raise InputError(
+                "The embedded model already uses every core, and each local worker would load "
+                "its own copy. Leave out --cluster."
+            )
+        travelling = replace(settings, agent=spec, method="static", cluster=None)
+        build = partial(_build_on_worker, self._reply_cap)
+        return self._cluster.adopt(agent.fingerprint, travelling, build)
+
     def _runner_for(self, task: Task) -> Agent:
         agent = self.agent_for(task)
         return self._remote.get(task.agent, agent)
@@ -218,3 +230,8 @@ class Engine:
 
         model = self.model(self.settings.judge) if self.settings.judge else self.evolution_model()
         return Judge(model.name, lambda scope: Calls(model, self.budget, scope, in_slot=True))
+
+
+def _build_on_worker(reply_cap: int, settings: Settings) -> tuple[Agent, list[RetryingModel]]:
+    engine = Engine(settings, ignore)
+    return engine.make_agent(settings.agent, reply_cap), list(engine.models.values())
