@@ -36,7 +36,7 @@ def read_session(lines: Sequence[Line], reading: Reading) -> None:
                 _take_event(payload, turns[-1])
             elif record.get("type") == "response_item":
                 for message in read_messages([payload]):
-                    if message.role == "user" and not INJECTED.match(message.content):
+                    if message.role == "user" and _is_typed(payload, message.content):
                         name = f"{session or line.source}:{len(turns) + 1}"
                         previous = turns[-1] if turns else None
                         turns.append(Turn(message, line, name, session, time, previous))
@@ -44,6 +44,14 @@ def read_session(lines: Sequence[Line], reading: Reading) -> None:
                         turns[-1].steps.append(message)
                         turns[-1].end = time
     add_turns(NAME, turns, reading)
+
+
+def _is_typed(item: Mapping[str, Any], text: str) -> bool:
+    """Newer clients say where each part came from."""
+    notes = fields_of(item.get("internal_chat_message_metadata_passthrough"))
+    if kinds := [kind for kind in notes.get("content_item_kinds") or () if kind != "unknown"]:
+        return any(kind.startswith("user.") for kind in kinds)
+    return not INJECTED.match(text)
 
 
 def _take_event(event: Mapping[str, Any], turn: Turn) -> None:

@@ -19,19 +19,12 @@ def conversation(value: Any) -> tuple[Message, ...]:
     if isinstance(value, Mapping):
         if reply := reply_in(value):
             return read_messages(reply)
-        if not value.keys() & {"role", "lc", "type"} or "message" in value:
-            held = (conversation(value[key]) for key in HOLDERS if key in value)
-            return next(filter(None, held), ())
-        value = [value]
+        held = (conversation(value[key]) for key in HOLDERS if key in value)
+        return _messages([value]) or next(filter(None, held), ())
     if not (isinstance(value, list) and value):
         return ()
-    if any(isinstance(item, Mapping) and "role" in item for item in value):
-        # Langfuse lists the tools' definitions among the messages.
-        with suppress(NotAMessage):
-            return read_messages(item for item in value if not _defines_tool(item))
-    with suppress(NotAMessage):
-        return read_messages(value)
-    return conversation(value[0]) if len(value) == 1 else ()
+    # LangChain takes a batch of chats.
+    return _messages(value) or (conversation(value[0]) if len(value) == 1 else ())
 
 
 def question(value: Any, prompt: Sequence[Message] = ()) -> Sequence[Message]:
@@ -72,6 +65,13 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
+def _messages(items: list[Any]) -> tuple[Message, ...]:
+    with suppress(NotAMessage):
+        return read_messages(item for item in items if not _defines_tool(item))
+    return ()
+
+
 def _defines_tool(item: Any) -> bool:
+    """Langfuse lists the tools' definitions among the messages."""
     content = item.get("content") if isinstance(item, Mapping) else None
     return isinstance(content, Mapping) and item.get("role") == "tool" and "function" in content

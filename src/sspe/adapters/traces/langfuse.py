@@ -24,7 +24,7 @@ KINDS: dict[str, Kind] = {
     "GENERATION": "model", "TOOL": "tool", "RETRIEVER": "tool",
     "SPAN": "work", "AGENT": "work", "CHAIN": "work",
 }  # fmt: skip
-OF_TRACES = {"name", "session_id", "project_id", "html_path", "observations", "scores"}
+OF_TRACES = {"session_id", "project_id", "html_path", "bookmarked", "observations", "scores"}
 OF_OWN_LOGS = {"score", "correction", "feedback", "rating", "liked", "thumbs"}
 
 
@@ -70,7 +70,7 @@ def _is_trace(record: Mapping[str, Any]) -> bool:
     names = record.keys()
     return bool(
         names >= {"id", "timestamp", "input", "output"}
-        and names & OF_TRACES
+        and (names & OF_TRACES or names >= {"name", "tags", "metadata"})
         and not names & OF_OWN_LOGS
     )
 

@@ -12,7 +12,9 @@ from sspe.adapters.traces.usage import read_usage
 from sspe.adapters.traces.values import fields_of, first, own_metadata, parsed, read_time, text_of
 
 NAME = "LangSmith"
-KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool", "retriever": "tool", "chain": "work"}
+KINDS: dict[str, Kind] = {
+    "llm": "model", "chat_model": "model", "tool": "tool", "retriever": "tool", "chain": "work",
+}  # fmt: skip
 ID_LENGTH = 36
 
 

@@ -8,6 +8,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from sspe.core.data import Message, Task, counted
+from sspe.core.feedback import verdict
 from sspe.core.text import clip
 
 RESULT_LENGTH = 8000  # characters of one tool's result that a trace keeps
@@ -56,13 +57,14 @@ class Reading:
     def notes(self) -> list[str]:
         runs = [task.recorded for task in self.tasks if task.recorded]
         calls = sum(len(step.tool_calls) for run in runs for step in run.execution.trace)
-        liked = sum(run.liked for run in runs)
-        corrected = sum(bool(run.correction) for run in runs)
+        rated = [run for run in runs if run.score and verdict(run.feedback)]
+        liked = sum(run.score.hard for run in rated if run.score)
         unrated = sum(run.score is None for run in runs)
         read = " and ".join(f"{counted(n, 'run')} from {name}" for name, n in self.formats.items())
         summary = (
-            f"Read {read}, with {counted(calls, 'tool call')}: {liked} liked, {corrected} "
-            f"corrected, {len(runs) - liked - corrected - unrated} only scored, {unrated} unrated."
+            f"Read {read}, with {counted(calls, 'tool call')}: {liked} liked, "
+            f"{len(rated) - liked} turned down, {len(runs) - len(rated) - unrated} scored by an "
+            f"evaluator, {unrated} unrated."
         )
         omissions = [
             f"Left out {counted(len(places), noun)} {reason}, the first at {places[0]}."
