@@ -13,10 +13,8 @@ from sspe.session.settings import read_config
 if TYPE_CHECKING:
     from sspe.front.cli.terminal import Terminal
 
-SIDE = (
-    "A file, a folder, an entry's number in --run, DIR@NUMBER, git:REV:PATH, or parts as "
-    "NAME=PATH,NAME=PATH."
-)
+SIDE = "A file, a folder, an entry's number in --run, DIR@NUMBER, or git:REV:PATH."
+PARTS = "Name parts as NAME=PATH,NAME=PATH."
 REGRESSION = 1
 
 
@@ -24,7 +22,7 @@ REGRESSION = 1
 def check(
     terminal: "Terminal",
     options: dict[str, Any],
-    old: Annotated[str, typer.Argument(metavar="OLD", help=SIDE)],
+    old: Annotated[str, typer.Argument(metavar="OLD", help=f"{SIDE} {PARTS}")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The edited skill, named likewise.")],
     files: Files = None,
     run: RunFolder = None,
