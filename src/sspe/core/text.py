@@ -29,6 +29,11 @@ def words(text: str) -> list[str]:
     return regex.findall(WORD, unicodedata.normalize("NFKC", text).casefold())
 
 
+def spaced(text: str) -> str:
+    """With spaces around each character of a script that has none."""
+    return text if text.isascii() else regex.sub(rf"[{UNSPACED}]\p{{M}}*", r" \g<0> ", text)
+
+
 @lru_cache(maxsize=8192)
 def word_share(word: str) -> float:
     """How much of a word one of `words` is: a character of an unspaced script is less."""

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
 from queue import SimpleQueue
 from types import ModuleType
@@ -15,6 +16,7 @@ from typing import Any
 
 from sspe.core.data import digest
 from sspe.core.errors import InputError, SspeError
+from sspe.runtime.lasting_loop import users_own
 
 
 def load_object(spec: str) -> Any:
@@ -57,9 +59,9 @@ def _make_importable(folder: str) -> None:
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a sync or async function without blocking the loop."""
+    """Call a sync or async function without blocking the loop. It sees the context variables."""
     if inspect.iscoroutinefunction(function):
-        return await function(*arguments)
+        return await users_own(lambda: function(*arguments))
     try:
         inbox = _idle.pop()
     except IndexError:
@@ -67,9 +69,9 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
         # Daemons, not an executor: a function that never returns must not hold up the exit.
         threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
     future = asyncio.get_running_loop().create_future()
-    inbox.put((future, function, arguments))
+    inbox.put((future, copy_context().run, (function, *arguments)))
     result = await future
-    return await result if inspect.isawaitable(result) else result
+    return await users_own(lambda: result) if inspect.isawaitable(result) else result
 
 
 _idle: list[SimpleQueue[Any]] = []  # the inboxes of threads that wait for another call

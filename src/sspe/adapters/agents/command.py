@@ -47,7 +47,7 @@ class CommandAgent:
                 return failed(f"The agent crashed. {finished.problem}", crashed=True)
             try:
                 answer = _parsed(finished.stdout.strip(), task.part_names)
-                return read_answer(answer, task.produced())
+                return read_answer(answer, task.produced(), task.part_names)
             except (ValueError, TypeError) as error:
                 return failed(f"The agent printed a malformed result: {error}", crashed=True)
 
@@ -55,6 +55,6 @@ class CommandAgent:
 def _parsed(printed: str, parts: list[str]) -> Any:
     """The envelope, if that is what was printed. Any other JSON is the answer, as typed."""
     with suppress(ValueError, RecursionError):
-        if is_envelope(value := json.loads(printed)):
+        if is_envelope(value := json.loads(printed), parts):
             return value
     return printed

@@ -34,7 +34,7 @@ class FunctionAgent:
             try:
                 async with limit:
                     answer = await plugins.call(self.function, task.skill, task)
-                execution = read_answer(answer, task.produced())
+                execution = read_answer(answer, task.produced(), task.part_names)
                 return task.skill.noted(execution) if isinstance(task.skill, Parts) else execution
             except Unavailable as error:
                 pause = getattr(error, "retry_after", None)

@@ -2,42 +2,27 @@
 
 import json
 import re
-import string
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal
+from itertools import islice
+from string import punctuation
 from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
+from sspe.adapters.scorers.dress import is_same, typed
+from sspe.adapters.scorers.letters import letter_of
+from sspe.adapters.scorers.numbers import TAIL_IN_ANSWER, TAIL_IN_OUTPUT, is_close, last_number
 from sspe.core.data import Execution, Score, Task, as_text
 from sspe.core.errors import InputError
+from sspe.core.text import spaced
 
 Marks = tuple[bool, float]
-QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019", "\u00ab\u00bb")
-NUMBER = re.compile(
-    r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,3})?"
-    r"(?:/0*[1-9]\d*(?!\.\d))?"
-)
-# What stands just before a number that is only the tail of another, as in 1,5 or 1 500.
-TAIL_IN_OUTPUT = re.compile(r"\d[,/]\Z")
-TAIL_IN_ANSWER = re.compile(r"\d[,/:' \u00a0\u202f]\Z")
-CHOICES = (
-    re.compile(r"\A\W*([A-Za-z])\W*\Z"),
-    re.compile(r"(?i:answer|option|choice)(?i: is)?[\s:*]*\(?([A-Z])\b(?! [a-z])"),
-    re.compile(r"\A\W*([A-Z])[).:]\s"),
-    re.compile(r"\(([A-Za-z])\)"),
-)
-
-
-def plain(text: str) -> str:
-    """Without case, outer spaces and quotes, and a final full stop."""
-    text = text.strip().removesuffix(".").strip()
-    while len(text) > 1 and text[0] + text[-1] in QUOTES:
-        text = text[1:-1].strip().removesuffix(".")
-    return text.casefold()
+FENCE = re.compile(r"```(?:json\w?)?(.*?)```", re.DOTALL | re.IGNORECASE)
+JSON_OPENING = re.compile(r"""\{(?=\s*["}])|\[(?=\s*(?:[-\d"\[\]{]|true|false|null))""")
+MOST_OPENINGS = 200  # each may be read to the end of the reply
 
 
 def _whole(passed: bool) -> Marks:
@@ -45,45 +30,26 @@ def _whole(passed: bool) -> Marks:
 
 
 def exact(output: str, answer: str) -> Marks:
-    return _whole(plain(output) == plain(answer))
+    return _whole(is_same(output, answer))
 
 
 def contains(output: str, answer: str) -> Marks:
-    return _whole(answer.strip().casefold() in output.casefold())
-
-
-def _last_number(text: str, tail: re.Pattern[str]) -> Decimal | None:
-    """None also if it is only a piece of a number that is written in another way."""
-    text = re.sub(r"[$\u20ac\u00a3]", "", text).replace("\u2212", "-")
-    if not (found := list(NUMBER.finditer(text))):
-        return None
-    start, end = found[-1].span()
-    if tail.search(text, max(0, start - 2), start) or re.match(r"\.\d", text[end:]):
-        return None
-    above, _, below = found[-1][0].replace(",", "").partition("/")
-    return Decimal(above) / Decimal(below) if below else Decimal(above)
+    got, wanted = typed(output).casefold(), typed(answer).strip().casefold()
+    return _whole(wanted in got or wanted in got.replace("**", "").replace("`", ""))
 
 
 def numeric(output: str, answer: str, tolerance: float = 1e-6) -> Marks:
-    """The output's last number, within a tolerance."""
-    got, wanted = _last_number(output, TAIL_IN_OUTPUT), _last_number(answer, TAIL_IN_ANSWER)
+    """The output's boxed or last number, within a tolerance."""
+    got, wanted = last_number(output, TAIL_IN_OUTPUT), last_number(answer, TAIL_IN_ANSWER)
     if wanted is None:
         raise ValueError(f"{answer!r} holds no number written like 1500, 1,500, 1.5 or 3/2")
-    return _whole(got is not None and abs(got - wanted) <= Decimal(str(tolerance)))
+    return _whole(got is not None and is_close(got, wanted, tolerance))
 
 
-def _letter(text: str) -> str | None:
-    for pattern in CHOICES:
-        if found := pattern.findall(text):
-            listed = pattern is CHOICES[-1] and len({letter.upper() for letter in found}) > 1
-            return None if listed else str(found[-1]).upper()
-    return None
-
-
-def choice(output: str, answer: str) -> Marks:
+def choice(output: str, answer: str, options: Sequence[str] = ()) -> Marks:
     """The option's letter, however it is written: B, (B), "B) ..." or "the answer is B"."""
-    wanted = _letter(answer)
-    return _whole(_letter(output) == wanted) if wanted else exact(output, answer)
+    wanted = letter_of(answer, options)
+    return _whole(letter_of(output, options) == wanted) if wanted else exact(output, answer)
 
 
 def regex(output: str, answer: str) -> Marks:
@@ -104,29 +70,60 @@ def _leaves(value: Any, path: tuple[Any, ...] = ()) -> set[tuple[Any, ...]]:
 def same_json(output: str, answer: str) -> Marks:
     """Equal as JSON. The secondary score is the share of values that match."""
     try:
-        wanted = _leaves(json.loads(answer))
+        value = json.loads(answer)
     except ValueError as error:
         raise ValueError(f"{answer!r} is not JSON") from error
-    fenced = re.search(r"```(?:json)?(.*?)```", output, re.DOTALL)
-    text = (fenced[1] if fenced else output).strip()
-    opening = re.search(r"[\[{]", text)
-    for start in (0, opening.start() if opening else 0):
-        with suppress(ValueError, RecursionError):
-            got = _leaves(json.JSONDecoder().raw_decode(text, start)[0])
-            return got == wanted, len(got & wanted) / max(len(got), len(wanted))
-    return False, 0.0
+    wanted = _leaves(value)
+    try:
+        given = _json_in(output, type(value))
+        got = _leaves(given[0]) if given else set()
+    except RecursionError:
+        return False, 0.0
+    return got == wanted, len(got & wanted) / max(len(got), len(wanted))
 
 
-def answer_words(text: str) -> list[str]:
-    """SQuAD's normalisation: no case, ASCII punctuation or articles."""
-    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
-    return re.sub(r"\b(a|an|the)\b", " ", bare).split()
+def _json_in(output: str, kind: type) -> list[Any]:
+    """The one value that a reply gives, if any. It is picked by its type, never by the answer."""
+    for text in (output, *reversed(FENCE.findall(output))):
+        with suppress(ValueError):
+            return [json.loads(text)]
+    if kind not in (dict, list):
+        with suppress(ValueError):
+            return [json.JSONDecoder().raw_decode(output.strip())[0]]
+        return []
+    found = [(text, value) for text, value in _embedded(output) if isinstance(value, kind)]
+    # A list such as [1] may be a citation, so it counts only if there is no other.
+    sure = [value for text, value in found if not re.fullmatch(r"\[\d+\]", text)]
+    return (sure or [value for _, value in found])[-1:]
+
+
+def _embedded(output: str) -> Iterator[tuple[str, Any]]:
+    """The outermost objects and lists amid prose. A piece of a broken one is none."""
+    end = 0
+    openings = (match.start() for match in JSON_OPENING.finditer(output) if match.start() >= end)
+    for start in islice(openings, MOST_OPENINGS):
+        try:
+            value, end = json.JSONDecoder().raw_decode(output, start)
+        except ValueError as error:
+            end = getattr(error, "pos", len(output))
+        else:
+            yield output[start:end], value
+
+
+def _answer_words(text: str) -> list[str]:
+    """No case, punctuation or English articles, as in SQuAD, but for any script."""
+    kept = (c for c in typed(text).lower() if c not in punctuation and not _is_punctuation(c))
+    return [word for word in spaced("".join(kept)).split() if word not in ("a", "an", "the")]
+
+
+def _is_punctuation(character: str) -> bool:
+    return unicodedata.category(character).startswith("P")
 
 
 def f1(output: str, answer: str, threshold: float = 1.0) -> Marks:
-    got, wanted = Counter(answer_words(output)), Counter(answer_words(answer))
+    got, wanted = Counter(_answer_words(output)), Counter(_answer_words(answer))
     total = got.total() + wanted.total()
-    score = 2 * (got & wanted).total() / total if total else float(plain(output) == plain(answer))
+    score = 2 * (got & wanted).total() / total if total else float(is_same(output, answer))
     return score >= threshold, score
 
 
@@ -151,6 +148,11 @@ COMPARISONS: dict[str, Callable[..., Marks]] = {
 }
 NEEDS_A_FORM = ("numeric", "regex", "json")
 TAKES_A_NUMBER = ("numeric", "f1", "anls")
+
+
+def _options(task: Task) -> list[str]:
+    listed = task.metadata.get("choices")
+    return list(map(as_text, listed)) if isinstance(listed, list) else []
 
 
 class BuiltinScorer:
@@ -180,7 +182,8 @@ class BuiltinScorer:
     async def score(self, task: Task, execution: Execution) -> Score:
         answers = self._answers(task)
         output, *wanted = (unicodedata.normalize("NFC", t) for t in (execution.output, *answers))
-        hard, soft = max(self.compare(output, answer, *self.arguments) for answer in wanted)
+        arguments = [_options(task)] if self.name == "choice" else self.arguments
+        hard, soft = max(self.compare(output, answer, *arguments) for answer in wanted)
         feedback = "" if hard else f"The {self.name} scorer expected: {' or '.join(answers)}"
         return Score(hard=hard, soft=soft, feedback=feedback)
 

@@ -4,6 +4,9 @@ import asyncio
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,6 +20,8 @@ from sspe.runtime import plugins
 from sspe.runtime.fingerprints import source_fingerprint
 from sspe.runtime.processes import command_fingerprint, parse_command, run_command
 
+ROUNDING = 1e-9
+
 
 def read_score(value: Any) -> Score:
     """True or False; a number from 0 to 1, which passes at 1; or {"hard", "soft", "feedback"}."""
@@ -25,14 +30,24 @@ def read_score(value: Any) -> Score:
     if hasattr(value, "item"):  # a NumPy scalar
         value = value.item()
     try:
-        if isinstance(value, int | float):
-            return Score(hard=value == 1, soft=value)
+        if isinstance(value, int | float | Decimal | Fraction):
+            soft = _snapped(value)
+            return Score(hard=soft == 1, soft=soft)
+        if isinstance(value, dict) and "soft" in value:
+            value = value | {"soft": _snapped(value["soft"])}
         return Score.model_validate(value)
     except ValidationError as error:
         raise ValueError(
             f"{value!r:.200} is not a score. Give true or false, a number from 0 to 1, or "
             '{"hard": true, "soft": 1.0, "feedback": "..."}'
         ) from error
+
+
+def _snapped(value: Any) -> Any:
+    """Weights that add up to 1, or cancel, may miss it by a rounding error."""
+    with suppress(TypeError, ValueError, OverflowError):
+        return next((end for end in (0, 1) if abs(float(value) - end) < ROUNDING), value)
+    return value
 
 
 class FunctionScorer:

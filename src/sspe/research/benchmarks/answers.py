@@ -1,9 +1,10 @@
 """Score the short answers of SearchQA and DocVQA."""
 
 import re
+import string
 from collections.abc import Callable
 
-from sspe.adapters.scorers.builtin import Marks, anls, answer_words
+from sspe.adapters.scorers.builtin import Marks, anls
 from sspe.core.data import Execution, Score, Task
 
 TAGGED = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.IGNORECASE | re.DOTALL)
@@ -12,6 +13,12 @@ TAGGED = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.IGNORECASE | r
 def final_answer(reply: str) -> str:
     """What the last answer tags hold, or else the last line."""
     return str((TAGGED.findall(reply) or reply.strip().splitlines() or [""])[-1]).strip()
+
+
+def answer_words(text: str) -> list[str]:
+    """SQuAD's normalisation, as published: no case, ASCII punctuation or articles."""
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return re.sub(r"\b(a|an|the)\b", " ", bare).split()
 
 
 def exact_match(given: str, answer: str) -> Marks:
