@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from loopback import Server
+from real_clients import real_clients  # noqa: F401
 from typer.testing import CliRunner
 from world import World, make_tasks, write_tasks
 
 from sspe.front.cli import app
 
-PROVIDER_VARIABLE = re.compile(r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|CLAUDE|CODEX|SSPE_API|HF_TOKEN)")
+PROVIDER_VARIABLE = re.compile(
+    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|CLAUDE|CODEX|AWS|AZURE|OPENROUTER|SSPE_API|SSPE_TOKEN|HF_TOKEN)"
+)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

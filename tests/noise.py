@@ -1,21 +1,12 @@
 """Scripted agents that flip a share of their results, for the gates' tests and measurements."""
 
-import asyncio
 import re
 from collections import Counter
 
 from world import World, answer_to, between, skill_reply
 
 import sspe
-from sspe.core import rules
-from sspe.core.data import Bank, Execution, Task, seeded
-from sspe.core.entries import Risk
-from sspe.core.events import ignore
-from sspe.core.skill import Skill
-from sspe.methods.gates import CarefulGate, Check, PaperGate
-from sspe.session.engine import Engine
-from sspe.session.settings import Settings
-from sspe.store.journal import Journal
+from sspe.core.data import Execution, seeded
 
 FAULTS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
 
@@ -33,44 +24,6 @@ class Flipping:
         self.runs[key] += 1
         flipped = seeded(self.seed, key, self.runs[key]).random() < self.noise
         return Execution(output=answer_to(key[1]) if self.solves(*key) != flipped else "wrong")
-
-
-def gate_trial(gate, gains, losses, seed):
-    """Whether the gate admits a candidate, and its executions beyond the parent's first runs.
-
-    There are a current bank and seven old ones, each of eight tasks with half solved.
-    """
-    rng = seeded(seed, "trial")
-    harmed = rng.randrange(1, 8)
-
-    def solves(skill, text):
-        bank, number = map(int, text.split()[:2])
-        change = (gains if bank == 0 else -losses if bank == harmed else 0) * (skill == "candidate")
-        return number < 4 + change
-
-    inputs = [[f"{bank} {number} x" for number in range(8)] for bank in range(8)]
-    banks = [
-        Bank(str(b), tuple(Task(input=i, expected=answer_to(i)) for i in inputs[b]))
-        for b in range(8)
-    ]
-    # The risk review finds the harmed bank four times in five.
-    flagged = harmed if rng.random() < 0.8 else rng.choice([b for b in range(1, 8) if b != harmed])
-    risks = [Risk(capability=str(b), level="high" if b == flagged else "low") for b in range(1, 8)]
-    routed = rules.route(risks, rng) if gate == "paper" else rules.route_widely(risks, 16)
-    suite = [Check("current", banks[0]), *(Check("historical", banks[int(b)]) for b in routed)]
-
-    async def trial():
-        engine, journal = Engine(Settings(agent=Flipping(solves, seed)), ignore), Journal()
-        async with engine.running(journal):
-            rollouts, parent = engine.rollouts, Skill.of("parent")
-            await rollouts.evaluate(parent, [task for check in suite for task in check.bank.tasks])
-            stored = engine.budget.spend.rollouts
-            judge = PaperGate(rollouts) if gate == "paper" else CarefulGate(rollouts, {})
-            audits = await judge.audit(parent, Skill.of("candidate"), suite)
-        journal.close()
-        return rules.strict_gain(audits).admitted, engine.budget.spend.rollouts - stored
-
-    return asyncio.run(trial())
 
 
 class Mender(World):

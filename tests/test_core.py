@@ -45,7 +45,8 @@ def test_admissibility_is_the_papers_definition(found):
     )
     safe = all(total([a], "candidate", "hard") >= total([a], "parent", "hard") for a in found)
     assert rules.strict_gain(found).admitted == (new > old and safe)
-    assert rules.no_loss(found).admitted == safe
+    old_banks = [audit for audit in found if audit.role == "historical"]
+    assert rules.admissible(found).admitted == (new > old and all(a.net >= 0 for a in old_banks))
 
 
 @given(risks, st.integers())

@@ -13,7 +13,8 @@ import sspe
 from sspe.core.protocols import Reply
 from sspe.core.skill import Skill
 from sspe.methods.guided.layout import Example, Layout, Section, one_line
-from sspe.methods.rewrite import Review, read_draft
+from sspe.methods.rewrite.archivist import Review
+from sspe.methods.rewrite.replies import read_draft
 from sspe.runtime.calls import Unusable, read_json
 from sspe.store.folder import Run
 

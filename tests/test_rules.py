@@ -42,12 +42,13 @@ def test_1_only_paired_execution_admits(gate):
     assert evolve(Alarmist(), gate=gate, run="other").commits == 3
 
 
-def test_2_each_operator_sees_only_its_own_evidence():
+@pytest.mark.parametrize("gate", ["paper", "careful"])
+def test_2_each_operator_sees_only_its_own_evidence(gate):
     def leaky(task, output):
         return {"hard": output == task.expected, "feedback": f"wanted {task.expected.upper()}"}
 
     world = World(harms=oldest)
-    evolve(world, scorer=leaky)
+    evolve(world, scorer=leaky, gate=gate)
     assert any(text in p for p in world.asked("project") for text in of_split("bank", "input"))
     for operator, prompt in world.prompts:
         assert not any(answer in prompt.lower() for answer in of_split("bank", "expected"))
@@ -55,7 +56,7 @@ def test_2_each_operator_sees_only_its_own_evidence():
             assert not any(text in prompt for text in of_split("bank", "input"))
         if operator in ("propose", "diagnose", "momentum"):
             assert "Items to handle" not in prompt  # a capsule's text
-    assert "Items to handle" in world.asked("review")[0]
+    assert "Items to handle" in world.asked("review" if gate == "paper" else "project")[0]
 
 
 def test_2_an_answer_inside_a_failing_reply_is_withheld():
@@ -68,10 +69,11 @@ def test_2_an_answer_inside_a_failing_reply_is_withheld():
     assert "It is [answer withheld]" in world.asked("project")[0]
 
 
-def test_3_no_group_name_or_task_id_reaches_a_prompt():
+@pytest.mark.parametrize(("gate", "operators"), [("paper", 7), ("careful", 5)])
+def test_3_no_group_name_or_task_id_reaches_a_prompt(gate, operators):
     world = World(harms=oldest)
-    evolve(world)
-    assert len({operator for operator, _ in world.prompts}) == 7
+    evolve(world, gate=gate)
+    assert len({operator for operator, _ in world.prompts}) == operators
     names = {task[field] for task in make_tasks() for field in ("id", "group")}
     assert not [name for name in names for _, prompt in world.prompts if name in prompt]
 
@@ -99,7 +101,7 @@ def test_4_roles_are_given_once_and_held_out_tasks_decide_nothing():
 
 def test_4_a_corrected_or_deleted_bank_task_makes_a_new_version(task_file):
     tasks = make_tasks()
-    evolve(World(), write_tasks(task_file, tasks[:16]))
+    evolve(World(), write_tasks(task_file, tasks[:16]), gate="paper")
     tasks[8]["expected"] = [tasks[8]["expected"], "another"]
     evolve(World(), write_tasks(task_file, tasks[:32]))
     evolve(World(), write_tasks(task_file, tasks[:9] + tasks[10:]))
@@ -184,7 +186,7 @@ def test_7_the_host_refuses_before_any_audit_and_says_which_line(body, told):
             return skill_reply(f"{body if len(self.asked('propose')) == 1 else OWN}\nKnow amber.")
 
     async def watched(skill, task):
-        skills.add(skill.strip())
+        skills.add(skill.split("\n\n# references/")[0])
         return solve(skill, task.input)
 
     world = Sloppy()

@@ -5,6 +5,7 @@ import json
 import random
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
@@ -174,6 +175,20 @@ class Recorded(Record):
     skill: str | None = None  # digest of the skill that produced it, if known
     feedback: tuple[Feedback, ...] = ()  # oldest first
 
+    @property
+    def liked(self) -> bool:
+        """The latest stance on the reply is for it."""
+        stances = [one for one in self.feedback if one.correction or one.liked is not None]
+        return bool(stances and stances[-1].liked and not stances[-1].correction)
+
+    @property
+    def correction(self) -> str:
+        """The latest since the last like; failing that, the latest words with a thumbs-down."""
+        since = list(takewhile(lambda one: one.correction or not one.liked, self.feedback[::-1]))
+        against = any(one.liked is False for one in since)
+        words = [one.correction for one in since] + [one.comment for one in since if against]
+        return next(filter(None, words), "")
+
 
 class TaskFile(Record):
     name: str  # relative path in the agent's folder
@@ -239,7 +254,18 @@ class Task(Record):
     @cached_property
     def version(self) -> str:
         """The identity, and everything that a scorer could use."""
-        return digest(self.identity, self.expected, self.expectations, self.scorer, self.metadata)
+        stated = digest(self.identity, self.expected, self.expectations, self.scorer, self.metadata)
+        return digest(stated, self.standard) if self.standard else stated
+
+    @property
+    def standard(self) -> tuple[Literal["corrected", "liked"], str] | None:
+        """What feedback asks of a new reply, where nothing else says how to score one."""
+        run = self.recorded
+        if not (run and run.feedback) or self.answers or self.expectations or self.scorer:
+            return None
+        if run.correction:
+            return "corrected", run.correction
+        return ("liked", run.execution.output) if run.liked and run.execution.output else None
 
     @property
     def likeness(self) -> str:

@@ -28,6 +28,7 @@ class Cause(StrEnum):
     NO_BANK = "no_bank"
     NOTHING_FAILS = "nothing_fails"
     RESTING = "resting"
+    SUSPECT = "suspect"  # only tasks whose answers look wrong failed
     CONFLICT = "conflict"
     DECLINED = "declined"  # the writer gave no candidate
     TOO_LONG = "too_long"
@@ -154,6 +155,7 @@ class Findings(Record):
     forecast: str = ""
     risks: tuple[Risk, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    slipped: tuple[Audit, ...] = ()  # the best skill, as parent, against the one in use
     left_out: tuple[str, ...] = ()  # banks that the gate did not select
 
 

@@ -55,8 +55,8 @@ class AdapterOptions(ScorerOptions):
         None,
         "execution",
         "kept",
-        "provider:name, local:<hub id or .gguf>, cmd:<command>, claude, codex, or a bare name "
-        "with --base-url. Default: the embedded model.",
+        "provider:name, local:<hub id or .gguf>, py:<module or file>:<function>, cmd:<command>, "
+        "claude, codex, or a bare name with --base-url. Default: the embedded model.",
     )
     base_url: str | None = option(None, "execution", "kept", "A Chat Completions server's address.")
     executor: str | None = option(None, "execution", "kept", "The model that does the tasks.")
@@ -67,7 +67,10 @@ class AdapterOptions(ScorerOptions):
         "", "execution", "kept", "Change this when the agent changed in a way sspe cannot see."
     )
     allow_tools: list[str] | None = option(
-        None, "execution", "kept", "A tool that a coding agent may use unasked. Repeatable."
+        None,
+        "execution",
+        "kept",
+        "A tool that a coding agent may use unasked. Skill grants the skill's own. Repeatable.",
     )
     judge: str | None = option(None, "execution", "kept", "The judge's model. Default: --model.")
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = option(

@@ -2,12 +2,11 @@
 
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from sspe.core.entries import Audit, Basis, Mark, Risk, RiskLevel, Verdict
+from sspe.core.entries import Audit, Cause, Mark, Risk, RiskLevel, Verdict
 
-Acceptance = Callable[[Sequence[Audit]], Verdict]
 PROTECTED = ("current", "historical", "guard")
 
 
@@ -21,52 +20,31 @@ def harmed(audits: Sequence[Audit]) -> list[Audit]:
     return [audit for audit in audits if audit.role in PROTECTED and audit.net < 0]
 
 
-def gain(audits: Sequence[Audit]) -> Basis | None:
-    """The strongest kind of evidence that the candidate is better, if there is any."""
-    pairs = [pair for audit in audits if audit.role == "current" for pair in audit.pairs]
-    if utility(pair.candidate for pair in pairs) > utility(pair.parent for pair in pairs):
-        return "bank"
-    unseen = sum(audit.net for audit in audits if audit.role == "unseen")
-    seen = sum(audit.net for audit in audits if audit.role == "seen")
-    if unseen + seen <= 0:
-        return None
-    return "unseen" if unseen > 0 else "seen"
-
-
-def no_loss(audits: Sequence[Audit]) -> Verdict:
-    """The test for a shorter skill, and for a hand edit."""
-    if losses := harmed(audits):
-        return Verdict(admitted=False, reason=f"it loses {-sum(a.net for a in losses)} net")
-    return Verdict(admitted=True, reason="no bank loses")
-
-
 def strict_gain(audits: Sequence[Audit]) -> Verdict:
-    """The test for a step: a gain on the current banks pooled, and a net loss on no bank."""
-    safe = no_loss(audits)
-    if not safe.admitted:
-        return safe
-    basis = gain(audits)
-    if basis is None:
-        return Verdict(admitted=False, reason="it gains nothing")
-    evidence = {
-        "bank": "it gains on the bank",
-        "unseen": "it fixes stream failures that the writer was not shown",
-        "seen": "it fixes failures of the batch that the writer saw",
-    }
-    return Verdict(admitted=True, reason=evidence[basis], basis=basis)
+    """A gain on the current banks pooled, and a net loss on no bank, current or historical."""
+    if lost := -sum(audit.net for audit in harmed(audits)):
+        return Verdict(admitted=False, reason=f"it loses {lost} net", cause=Cause.HARM)
+    return admissible(audits)
 
 
-def keeping_gains(edit: Sequence[Audit]) -> Acceptance:
-    """The test for a repaired hand edit: no loss, and each bank gains what the edit gained."""
-    owed = {(audit.bank, audit.role): audit.net for audit in edit}
+def admissible(audits: Sequence[Audit]) -> Verdict:
+    """The paper's test: a higher utility on the current banks, and a net loss on no other."""
+    pairs = [pair for audit in audits if audit.role == "current" for pair in audit.pairs]
+    old, new = utility(p.parent for p in pairs), utility(p.candidate for p in pairs)
+    nets = [new[0] - old[0], *(audit.net for audit in audits if audit.role == "historical")]
+    if lost := -sum(min(0, net) for net in nets):
+        return Verdict(admitted=False, reason=f"it loses {lost} net", cause=Cause.HARM)
+    if new <= old:
+        return Verdict(admitted=False, reason="it gains nothing", cause=Cause.NO_GAIN)
+    return Verdict(admitted=True, reason="it gains on the bank", cause=Cause.GAIN, basis="bank")
 
-    def accept(audits: Sequence[Audit]) -> Verdict:
-        safe = no_loss(audits)
-        if safe.admitted and any(a.net < owed.get((a.bank, a.role), 0) for a in audits):
-            return Verdict(admitted=False, reason="it gives up some of the edit's gain")
-        return safe
 
-    return accept
+def no_lower(audits: Sequence[Audit]) -> Verdict:
+    """The test for a shorter skill: no bank's utility falls, whether in passes or in scores."""
+    for audit in audits:
+        if utility(p.candidate for p in audit.pairs) < utility(p.parent for p in audit.pairs):
+            return Verdict(admitted=False, reason="a bank loses", cause=Cause.HARM)
+    return Verdict(admitted=True, reason="no bank loses", cause=Cause.NO_LOSS)
 
 
 def by_risk(risks: Sequence[Risk]) -> list[Risk]:

@@ -1,25 +1,23 @@
-"""Algorithm 1: Semantic-Scope Projected Evolution. `Sspe.step` is one turn of its loop."""
+"""Algorithm 1: Semantic-Scope Projected Evolution. `Turn.revise` is one turn of its loop."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
-from sspe.core import rules
-from sspe.core.data import Outcome
-from sspe.core.entries import Findings, Risk
-from sspe.core.refusals import copied
-from sspe.core.skill import Skill, unified_diff
-from sspe.methods.gates import CarefulGate, Check, Gate, PaperGate
-from sspe.methods.guided import GuidedWriter
+from sspe.core.edits import rebased
+from sspe.core.entries import Attempt, Cause, Findings, Risk
+from sspe.core.skill import Skill
+from sspe.methods.candidate import Candidate, Decision, Draft, Goal, Ruling
+from sspe.methods.cases import audit_cases
+from sspe.methods.gates import GATES
+from sspe.methods.gates.base import Brief, Slip, Suite
+from sspe.methods.guided import guided_operators
 from sspe.methods.memory import Memory
-from sspe.methods.projection import Draft, audit_and_project
-from sspe.methods.rewrite import RewriteWriter
-from sspe.methods.state import State
+from sspe.methods.operators import Analysis, Filed, Repair, Setback
+from sspe.methods.projection import audit_and_project
+from sspe.methods.rewrite import rewrite_operators
 from sspe.methods.step import Step, Update
-from sspe.methods.writer import Diagnoses, Filed, Writer
 from sspe.runtime.budget import together
-from sspe.runtime.rollouts import Job
-
-MOST_BANKS = 16  # that the careful gate audits in one step
 
 
 class Sspe:
@@ -29,146 +27,190 @@ class Sspe:
         self.history = history
 
     async def step(self, step: Step) -> Update:
+        turn = Turn(replace(step, exhaustive=False), history=self.history)
+        if self.history and (slip := await turn.gate.slip()):
+            return await turn.restore(slip)
+        filed = await turn.memory.file(turn.archivist)
+        return await turn.revise(turn.gate.brief(filed), filed)
+
+    async def revisit(self, step: Step) -> Update | None:
+        if not step.exhaustive:
+            return None
         turn = Turn(step, history=self.history)
-        memory, writer = turn.memory, turn.writer
-
-        diagnoses, filed = await together(writer.diagnose(), memory.file(writer))
-        current = [handle for handle in dict.fromkeys(filed.values()) if memory.confirmed(handle)]
-        draft, (micro_capsules, capsules) = await together(
-            turn.propose(diagnoses, filed, current), turn.remember(diagnoses, filed)
-        )
-        if draft.too_long and turn.careful and step.may_compact:
-            shorter = await compact(step)
-            if shorter.skill != step.skill:
-                return shorter
-            draft = Draft(None, f"{draft.summary}, and no shorter skill made room")
-        risks = await turn.review(draft, current)
-        audited = turn.route(risks)
-        decision = await audit_and_project(
-            step,
-            draft,
-            turn.suite(current, audited),
-            turn.gate,
-            rules.strict_gain,
-            partial(
-                writer.project,
-                goal="gain",
-                forecast=draft.forecast,
-                risks=[risk for risk in risks if risk.capability in audited],
-                capsules=memory.capsules([*audited, *current], "") if self.history else [],
-            ),
-        )
-        memory.note_audits(decision.attempts)
-        findings = Findings(
-            reason=decision.reason,
-            diagnoses=diagnoses,
-            momentum=turn.state.momentum,
-            filed=filed,
-            merged=memory.merged,
-            micro_capsules=micro_capsules,
-            capsules=capsules,
-            forecast=draft.forecast,
-            risks=tuple(risk for risk in risks if risk.reason or risk.capability in audited),
-            attempts=decision.attempts,
-            left_out=tuple(risk.capability for risk in risks if risk.capability not in audited),
-        )
-        return Update(decision.skill, turn.state.model_dump(exclude_defaults=True), findings)
-
-
-async def compact(step: Step) -> Update:
-    """Propose a shorter skill. It is committed only if no bank loses."""
-    turn = Turn(replace(step, episodes=()))
-    suite = turn.memory.protecting(turn.memory.history([], unreached=True))
-    project = partial(turn.writer.project, goal="shorter", forecast="", risks=[], capsules=[])
-    draft = await turn.writer.shorten() if suite else Draft(None, "no bank could show it harmless")
-    decision = await audit_and_project(step, draft, suite, turn.gate, rules.no_loss, project)
-    findings = Findings(reason=decision.reason, attempts=decision.attempts)
-    return Update(
-        decision.skill, turn.state.model_dump(exclude_defaults=True), findings, compacted=True
-    )
+        if brief := await turn.gate.backlog():
+            update = await turn.revise(brief, {})
+            return replace(update, revisit=not update.compacted)
+        slip = await turn.gate.slip() if self.history else None
+        return await turn.restore(slip) if slip else None
 
 
 class Turn:
-    """The operators of one step, and how the two gates differ in using them."""
-
     def __init__(self, step: Step, *, history: bool = True) -> None:
-        self.step = step
-        self.history = history
-        self.careful = step.settings.gate == "careful"
-        self.state = state = State.model_validate(step.state)
-        if not history:
-            state.momentum, state.lessons = "", {}
-            for capability in state.capabilities.values():
-                capability.failures = []
-        self.memory = Memory(step, state)
-        guided = step.settings.writer == "guided"
-        self.writer: Writer = GuidedWriter(step, state) if guided else RewriteWriter(step, state)
-        self.gate: Gate = (
-            CarefulGate(step.rollouts, state.agents) if self.careful else PaperGate(step.rollouts)
+        self.step, self.history = step, history
+        self.memory = Memory(step)
+        self.gate = GATES[step.settings.gate](step, self.memory)
+        make = guided_operators if step.settings.writer == "guided" else rewrite_operators
+        operators = make(
+            step if history else replace(step, state=_forgetful(step)), self.gate.policy
+        )
+        self.analyst, self.archivist, self.reviewer, self.writer = operators
+
+    async def revise(self, brief: Brief, filed: Filed) -> Update:
+        step, memory, gate = self.step, self.memory, self.gate
+
+        # Lines 4 to 9: diagnoses and momentum, capsules, and an unconstrained proposal.
+        analysis = await self.analyst.diagnose(brief.episodes, filed or _filed(brief))
+        (micro_capsules, capsules), proposal, _ = await together(
+            self.remember(filed, analysis),
+            self.propose(brief, analysis),
+            gate.run_ahead(step.skill, brief),
+        )
+        cramped = proposal.cause == Cause.TOO_LONG and gate.policy.makes_room and step.may_compact
+        if cramped and (shorter := await compact(step)).skill != step.skill:
+            return shorter
+
+        # Lines 10 and 11: the risk to each historical capability routes the audit.
+        risks = await self.review(proposal, brief)
+        suite = Suite(Goal.GAIN, brief.current, gate.route(risks))
+
+        # Lines 12 to 30: audit, and project until a candidate is admissible.
+        shown = frozenset([*(e.task.identity for e in brief.episodes), *analysis.carried])
+        decision = await self.decide(proposal, suite, self.omega(suite, proposal, risks), shown)
+
+        # Line 31: seal.
+        return self.update(
+            suite,
+            decision,
+            diagnoses=analysis.diagnoses,
+            momentum=analysis.momentum,
+            filed=filed or _filed(brief),
+            merged=memory.merged,
+            micro_capsules=micro_capsules,
+            capsules=capsules,
+            forecast=proposal.forecast,
+            risks=tuple(risks) if gate.needs_review([risk.capability for risk in risks]) else (),
+            left_out=tuple(r.capability for r in risks if r.capability not in suite.historical),
         )
 
-    async def remember(self, diagnoses: Diagnoses, filed: Filed) -> object:
-        return await self.memory.consolidate(self.writer, filed if self.history else {}, diagnoses)
+    async def remember(self, filed: Filed, analysis: Analysis) -> object:
+        filed, every = filed if self.history else {}, self.gate.policy.remember_every
+        return await self.memory.consolidate(self.archivist, filed, analysis.diagnoses, every=every)
 
-    async def propose(self, diagnoses: Diagnoses, filed: Filed, current: list[str]) -> Draft:
-        """The proposal, with the parent's audit of the current banks running beside it."""
-        step = self.step
+    async def propose(self, brief: Brief, analysis: Analysis) -> Draft:
+        refused = [(change, f"a person said: {why}") for change, why in self.step.rejections]
+        turned_down = [*refused, *(brief.turned_down if self.history else ())]
+        return brief.skip or await self.writer.propose(
+            brief.episodes, analysis, brief.current, turned_down
+        )
 
-        async def write() -> Draft:
-            await self.writer.advance_momentum(diagnoses, filed)
-            if not current:
-                return Draft(None, "no capability of this batch is confirmed: it has no bank yet")
-            if not await can_win(step.skill):
-                return Draft(None, "skipped, as the bank has full marks and no failure is open")
-            draft = await self.writer.propose(diagnoses, current)
-            if draft.skill and not await can_win(draft.skill):
-                return Draft(
-                    None,
-                    "skipped, as the bank has full marks and copied failures prove nothing",
-                )
-            return draft
-
-        async def can_win(skill: Skill) -> bool:
-            failures = (t for check in self.memory.open_failures(current) for t in check.bank.tasks)
-            if not self.careful or any(not copied(task, skill) for task in failures):
-                return True
-            parent = await self.run_ahead(step.skill, current)
-            return not all(outcome.score.hard and outcome.score.soft == 1 for outcome in parent)
-
-        _, draft = await together(self.run_ahead(step.skill, current), write())
-        return draft  # type: ignore[no-any-return]
-
-    async def run_ahead(self, skill: Skill, handles: list[str]) -> list[Outcome]:
-        """Run banks that are certain to be audited, while a model is still thinking."""
-        banked = (task for handle in handles for task in self.memory.bank(handle).tasks)
-        jobs = [Job(skill, task) for task in banked]
-        return await self.step.rollouts.run(jobs, control=self.step.skill)
-
-    async def review(self, draft: Draft, current: list[str]) -> list[Risk]:
-        """A risk for every historical bank, longest unaudited first. Unreviewed is uncertain."""
-        if draft.skill is None or not self.history:
+    async def review(self, proposal: Draft, brief: Brief) -> list[Risk]:
+        """A risk for every historical capability. One that was not reviewed is uncertain."""
+        if proposal.skill is None or not self.history:
             return []
-        handles = self.memory.history(current, unreached=self.careful and bool(self.step.policy))
-        capsules = self.memory.capsules(handles, unified_diff(self.step.skill, draft.skill))
-        # Whatever the review says, the paper's gate audits a lone historical bank.
-        certain = current + (handles if len(handles) == 1 and not self.careful else [])
-        reviews, _ = await together(
-            self.writer.review(draft, capsules), self.run_ahead(draft.skill, certain)
+        handles, given = self.gate.history(brief.current, Goal.GAIN), {}
+        if self.gate.needs_review(handles):
+            known = self.memory.capabilities
+            risks, _ = await together(
+                self.reviewer.review(proposal, [known[h].capsule for h in handles if h in known]),
+                self.gate.run_ahead(proposal.skill, brief, handles),
+            )
+            given = {risk.capability: risk for risk in risks}
+        return [given.get(h) or Risk(capability=h, level="uncertain") for h in handles]
+
+    def omega(self, suite: Suite, proposal: Draft, risks: Sequence[Risk] = ()) -> Repair:
+        """What a projection starts from (equation 2). Each failed attempt is added to it."""
+        handles = [*suite.current, *suite.historical, *self.memory.capabilities]
+        capsules = self.memory.capsules(list(dict.fromkeys(handles)), "") if self.history else []
+        reviewed = [risk for risk in risks if risk.reason or risk.level != "uncertain"]
+        return Repair(suite.goal, self.step.skill, (), proposal.forecast, reviewed, capsules)
+
+    async def decide(
+        self, draft: Draft, suite: Suite, repair: Repair, shown: frozenset[str] = frozenset()
+    ) -> Decision:
+        def judge(candidate: Candidate, earlier: Sequence[Attempt]) -> Awaitable[Ruling]:
+            return self.gate.judge(candidate, suite, earlier)
+
+        policy = self.gate.policy
+        return await audit_and_project(self.step, policy, judge, self.writer, draft, repair, shown)
+
+    async def restore(self, slip: Slip) -> Update:
+        """Project the skill in use, as if it were a failed revision of the best one."""
+        step, ruling = self.step, slip.ruling
+        others = self.gate.history(slip.current, Goal.RESTORE)
+        suite = Suite(Goal.RESTORE, slip.current, self.gate.route(_unreviewed(others)))
+        found = Attempt(
+            skill=step.skill.digest, audits=tuple(ruling.audits), verdict=ruling.verdict
         )
-        given = {risk.capability: risk for risk in reviews}
-        return [
-            given.get(handle) or Risk(capability=handle, level="uncertain") for handle in handles
-        ]
+        setback = Setback(step.skill, found, audit_cases(step, ruling.lesson or ()))
+        repair = Repair(Goal.RESTORE, slip.best, [setback])
+        shown = frozenset(case.task for case in setback.cases)
+        decision = await self.decide(await self.writer.project(repair), suite, repair, shown)
+        reason = f"a capability had slipped from its best, and as for the repair, {decision.reason}"
+        update = self.update(suite, replace(decision, reason=reason), slipped=tuple(ruling.audits))
+        return replace(update, revisit=True)
 
-    def route(self, risks: list[Risk]) -> list[str]:
-        if self.careful:
-            return rules.route_widely(risks, MOST_BANKS)
-        return rules.route(risks, self.step.rng("route"))
+    def update(self, suite: Suite, decision: Decision, **found: Any) -> Update:
+        state = {
+            **self.step.state,
+            **self.memory.sealed(decision.attempts),
+            **self.gate.sealed(suite, decision),
+            **self.analyst.state(committed=decision.skill != self.step.skill),
+        }
+        findings = Findings(
+            reason=decision.reason, cause=decision.cause, attempts=decision.attempts, **found
+        )
+        return Update(decision.skill, state, findings)
 
-    def suite(self, current: list[str], audited: list[str]) -> list[Check]:
-        memory = self.memory
-        suite = [Check("current", memory.bank(handle)) for handle in current]
-        if not self.careful:
-            return suite + [Check("historical", memory.bank(handle)) for handle in audited]
-        guards = memory.guards(current) if self.history else []
-        return suite + memory.open_failures(current) + guards + memory.protecting(audited)
+
+async def compact(step: Step) -> Update:
+    """Propose a shorter skill. It is committed only if no capability loses."""
+    turn = Turn(replace(step, episodes=()))
+    suite = Suite(Goal.SHORTER, (), turn.gate.history((), Goal.SHORTER))
+    draft = Draft(None, "no bank could show it harmless", cause=Cause.NO_BANK)
+    draft = await turn.writer.shorten() if suite.historical else draft
+    decision = await turn.decide(draft, suite, Repair(Goal.SHORTER, step.skill))
+    return replace(turn.update(suite, decision), compacted=True)
+
+
+async def reaudit(step: Step, old_parent: Skill, attempt: Attempt) -> Update:
+    """Make an admitted change to the skill that has replaced its parent, and audit it again.
+
+    Nothing is repaired: a person has approved these edits, and no others.
+    """
+    turn = Turn(replace(step, episodes=(), settings=replace(step.settings, projections=0)))
+    gained = (turn.memory.resolve(a.bank) for a in attempt.audits if a.role in ("current", "seen"))
+    current = [handle for handle in dict.fromkeys(gained) if handle in turn.memory.capabilities]
+    goal = Goal.GAIN if current else Goal.SHORTER
+    suite = Suite(goal, current, turn.gate.history(current, goal))
+    moved = rebased(old_parent, step.rollouts.journal.skill(attempt.skill), step.skill)
+    draft = Draft(moved, attempt.summary if moved else "the text that it edits has since changed")
+    repair = Repair(goal, step.skill)
+    return turn.update(suite, await turn.decide(draft, suite, repair, frozenset(attempt.shown)))
+
+
+async def mend_edit(step: Step, judge: Callable[[Skill], Awaitable[Ruling]]) -> Decision:
+    """Project `step.edit`, the owner's own revision, until `judge` admits it."""
+    turn = Turn(step)
+    return await audit_and_project(
+        step,
+        turn.gate.policy,
+        lambda candidate, _: judge(candidate.skill),
+        turn.writer,
+        Draft(step.edit, "the owner's edit"),
+        Repair(Goal.EDIT, step.skill),
+    )
+
+
+def _filed(brief: Brief) -> Filed:
+    """A revisit's tasks are all of one capability."""
+    return {e.task.identity: handle for e in brief.episodes for handle in brief.current[:1]}
+
+
+def _unreviewed(handles: Sequence[str]) -> list[Risk]:
+    return [Risk(capability=handle, level="uncertain") for handle in handles]
+
+
+def _forgetful(step: Step) -> dict[str, Any]:
+    return {
+        name: value for name, value in step.state.items() if name not in ("momentum", "lessons")
+    }

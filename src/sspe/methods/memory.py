@@ -1,27 +1,43 @@
 """Capability memory: which capabilities exist, what is known of them, and their banks."""
 
-import re
 from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
 
 from sspe.core.data import Bank, Task
 from sspe.core.entries import Attempt, Capsule
-from sspe.methods.gates import Check
-from sspe.methods.state import Capability, State
+from sspe.core.likeness import vocabulary
+from sspe.methods.operators import Archivist, Diagnoses, Filed, Filing, own_capsules, samples
 from sspe.methods.step import Step
-from sspe.methods.writer import Diagnoses, Filed, Filing, Writer, samples
 from sspe.runtime.budget import together
 
 CONFIRMING_TASKS = 4
 MOST_IN_A_PROMPT = 24  # capsules; prompts must not grow with the history
-RESERVE_AT_ONCE = 48
-OPEN_FAILURES, MOST_GUARDS = 12, 32  # for each capability
+RESERVE_AT_ONCE, RESERVE_AT_FIRST = 48, 256  # in one call; the newest, for a new capability
 UNFILED = "C0"  # the part of the reserve that belongs to no capability yet
 
 
+class Capability(BaseModel):
+    capsule: Capsule
+    batches: int = 0
+    audited: int = -1  # the last batch at which it was audited
+    bank: list[str] = Field(default_factory=list)  # under discovery: filed from the reserve
+    scanned: int = 0  # under discovery: how much of the reserve was offered to it
+
+
+class Remembered(BaseModel):
+    """Memory's share of the state. Its size follows the capabilities, not the history."""
+
+    capabilities: dict[str, Capability] = Field(default_factory=dict)
+    opened: int = 0  # under discovery: handles used so far
+    audited_unreached: dict[str, int] = Field(default_factory=dict)
+
+
 class Memory:
-    def __init__(self, step: Step, state: State) -> None:
+    def __init__(self, step: Step) -> None:
         self.step = step
-        self.state = state
+        self.state = state = Remembered.model_validate(step.state)
         self.catalog = step.catalog
         self.capabilities = state.capabilities
         self.merged: dict[str, str] = {}
@@ -30,7 +46,7 @@ class Memory:
         if not self.catalog.discover:
             return self.catalog.bank(handle)
         if handle == UNFILED:
-            return Bank(handle, tuple(self._unfiled()[: 2 * self.step.settings.bank_size]))
+            return Bank(handle, tuple(self._unfiled()[-2 * self.step.settings.bank_size :]))
         return Bank(handle, tuple(self.catalog.active(self.capabilities[handle].bank)))
 
     def confirmed(self, handle: str) -> bool:
@@ -50,94 +66,64 @@ class Memory:
         known = [self.capabilities[h].capsule for h in handles if h in self.capabilities]
         if len(known) <= MOST_IN_A_PROMPT:
             return known
-        words = _words(about)
-        closest = sorted(known, key=lambda c: -len(words & _words(c.model_dump_json())))
+        words = vocabulary(about)
+        closest = sorted(known, key=lambda c: -len(words & vocabulary(c.model_dump_json())))
         chosen = {c.capability: c for c in [*closest[: MOST_IN_A_PROMPT * 2 // 3], *known]}
         return list(chosen.values())[:MOST_IN_A_PROMPT]
 
-    def protecting(self, handles: Sequence[str]) -> list[Check]:
-        """The historical banks of these capabilities, each followed by its guards."""
-        return [c for h in handles for c in (Check("historical", self.bank(h)), *self.guards([h]))]
-
-    def guards(self, handles: Sequence[str]) -> list[Check]:
-        held = ((h, self.capabilities[h].guards) for h in handles if h in self.capabilities)
-        banks = (Bank(handle, tuple(self.catalog.active(guards))) for handle, guards in held)
-        return [Check("guard", bank) for bank in banks if bank.tasks]
-
-    def open_failures(self, current: Sequence[str]) -> list[Check]:
-        batch = {episode.task.identity for episode in self.step.episodes}
-        checks = []
-        for handle in current:
-            tasks = self.catalog.active(self.capabilities[handle].failures)
-            checks += [
-                Check("unseen", Bank(handle, tuple(t for t in tasks if t.identity not in batch))),
-                Check("seen", Bank(handle, tuple(t for t in tasks if t.identity in batch))),
-            ]
-        return [check for check in checks if check.bank.tasks]
-
-    async def file(self, writer: Writer) -> Filed:
+    async def file(self, archivist: Archivist) -> Filed:
         """Relate the batch to capabilities: by its boundary, or else by asking the model."""
         tasks = [episode.task for episode in self.step.episodes]
         if self.catalog.discover:
-            filed = await self._discover(tasks, writer)
+            filed = await self._discover(tasks, archivist)
         else:
             filed = {task.identity: self.catalog.handle_of(task) for task in tasks}
             for handle in filed.values():
                 blank = Capability(capsule=Capsule(capability=handle, tasks=""))
                 self.capabilities.setdefault(handle, blank)
-        for episode in self.step.episodes:
-            task = episode.task
-            is_evidence = not episode.passed and not self.catalog.in_sample and self._can_run(task)
-            if is_evidence and (capability := self.capabilities.get(filed.get(task.identity, ""))):
-                capability.failures = _latest([*capability.failures, task.identity], OPEN_FAILURES)
         return filed
 
     async def consolidate(
-        self, writer: Writer, filed: Filed, diagnoses: Diagnoses
-    ) -> tuple[list[Capsule], list[Capsule]]:
-        """For each capability of the batch: a micro-capsule, and its capsule's next version."""
-        results = await together(
-            *(
-                writer.remember(
-                    self.capabilities[handle].capsule,
-                    [e for e in self.step.episodes if filed.get(e.task.identity) == handle],
-                    diagnoses,
-                )
-                for handle in dict.fromkeys(filed.values())
+        self, archivist: Archivist, filed: Filed, diagnoses: Diagnoses, *, every: int
+    ) -> tuple[tuple[Capsule, ...], tuple[Capsule, ...]]:
+        """For each capability of the batch: a micro-capsule, and its capsule's next version.
+
+        The model writes those of one batch in `every`, and the host the others.
+        """
+
+        async def remember(handle: str) -> tuple[Capsule, Capsule]:
+            capability = self.capabilities[handle]
+            episodes = [e for e in self.step.episodes if filed.get(e.task.identity) == handle]
+            micro, capability.capsule = (
+                own_capsules(capability.capsule, episodes)
+                if capability.batches % every
+                else await archivist.remember(capability.capsule, episodes, diagnoses)
             )
-        )
-        for _, capsule in results:
-            self.capabilities[capsule.capability].capsule = capsule
-        return [micro for micro, _ in results], [capsule for _, capsule in results]
+            capability.batches += 1
+            return micro, capability.capsule
 
-    def note_audits(self, attempts: Sequence[Attempt]) -> None:
-        """Date the banks, close failures that are solved, and keep a commit's fixes as guards."""
-        for attempt in attempts:
-            for audit in attempt.audits:
-                capability = self.capabilities.get(audit.bank)
-                if capability is None:
-                    self.state.audited_unreached[audit.bank] = self.step.index
-                elif audit.role in ("current", "historical"):
-                    capability.audited = self.step.index
-                elif audit.role != "guard":
-                    fixed = [pair.task for pair in audit.fixed] if attempt.verdict.admitted else []
-                    solved = {*fixed, *(pair.task for pair in audit.pairs if pair.parent.hard)}
-                    capability.failures = [t for t in capability.failures if t not in solved]
-                    capability.guards = _latest([*capability.guards, *fixed], MOST_GUARDS)
+        results = await together(*map(remember, dict.fromkeys(filed.values())))
+        return tuple(micro for micro, _ in results), tuple(capsule for _, capsule in results)
 
-    def _can_run(self, task: Task) -> bool:
-        return task.recorded is None or self.step.rollouts.can_score(task)
+    def sealed(self, attempts: Sequence[Attempt]) -> dict[str, Any]:
+        """The state after these attempts, whose audits date the banks."""
+        for audit in (audit for attempt in attempts for audit in attempt.audits):
+            if capability := self.capabilities.get(audit.bank):
+                capability.audited = self.step.index
+            else:
+                self.state.audited_unreached[audit.bank] = self.step.index
+        return self.state.model_dump(exclude_defaults=True)
 
-    async def _discover(self, tasks: list[Task], writer: Writer) -> Filed:
-        filing = await writer.sort(tasks, self._known(tasks), may_open=True)
+    async def _discover(self, tasks: list[Task], archivist: Archivist) -> Filed:
+        filing = await archivist.sort(tasks, self._known(tasks), may_open=True)
         for keep, duplicate in filing.same:
-            self._merge(self._resolve(keep), self._resolve(duplicate))
+            self._merge(self.resolve(keep), self.resolve(duplicate))
         filed = {
             tasks[index].identity: handle for index, handle in self._accept(filing, tasks).items()
         }
-        for handle in self.capabilities.keys() & set(map(self._resolve, filing.widened)):
+        for handle in self.capabilities.keys() & set(map(self.resolve, filing.widened)):
             self.capabilities[handle].scanned = 0
-        await self._fill_banks(list(dict.fromkeys(filed.values())), writer)
+        await self._fill_banks(list(dict.fromkeys(filed.values())), archivist)
         return filed
 
     def _known(self, tasks: Sequence[Task], first: Sequence[str] = ()) -> list[Capsule]:
@@ -149,18 +135,19 @@ class Memory:
     def _accept(self, filing: Filing, tasks: Sequence[Task]) -> dict[int, str]:
         """The valid part of a filing. A task with an invented handle, or none, stays unfiled."""
         choices = {i: name for i, name in sorted(filing.choices.items()) if 0 <= i < len(tasks)}
-        handles = {name: self._resolve(name) for name in choices.values() if name not in filing.new}
+        handles = {name: self.resolve(name) for name in choices.values() if name not in filing.new}
+        newest = max(0, len(self.catalog.bank_order) - RESERVE_AT_FIRST)
         for name, description in filing.new.items():
             if members := [tasks[index] for index, chosen in choices.items() if chosen == name]:
                 self.state.opened += 1
                 handles[name] = handle = f"C{self.state.opened}"
                 capsule = Capsule(capability=handle, tasks=description, samples=samples(members))
-                self.capabilities[handle] = Capability(capsule=capsule)
+                self.capabilities[handle] = Capability(capsule=capsule, scanned=newest)
         return {
             i: handles[name] for i, name in choices.items() if handles[name] in self.capabilities
         }
 
-    def _resolve(self, handle: str) -> str:
+    def resolve(self, handle: str) -> str:
         while handle in self.merged:
             handle = self.merged[handle]
         return handle
@@ -171,8 +158,6 @@ class Memory:
             return
         kept, gone = self.capabilities[keep], self.capabilities.pop(duplicate)
         kept.bank += gone.bank
-        kept.guards = _latest(kept.guards + gone.guards, MOST_GUARDS)
-        kept.failures = _latest(kept.failures + gone.failures, OPEN_FAILURES)
         kept.scanned = min(kept.scanned, gone.scanned)
         self.merged[duplicate] = keep
 
@@ -180,30 +165,23 @@ class Memory:
         banked = {task for capability in self.capabilities.values() for task in capability.bank}
         return [task for task in self.catalog.reserve() if task.identity not in banked]
 
-    async def _fill_banks(self, current: list[str], writer: Writer) -> None:
+    async def _fill_banks(self, current: list[str], archivist: Archivist) -> None:
         size = self.step.settings.bank_size
         position = self.catalog.bank_order
         while wanting := [
             capability
             for handle in current
-            if len((capability := self.capabilities[handle]).bank) < size
+            for capability in [self.capabilities[handle]]
+            if len(self.bank(handle).tasks) < size
             and any(position[task.identity] >= capability.scanned for task in self._unfiled())
         ]:
             start = min(capability.scanned for capability in wanting)
             offered = [t for t in self._unfiled() if position[t.identity] >= start][
                 :RESERVE_AT_ONCE
             ]
-            filing = await writer.sort(offered, self._known(offered, current), may_open=False)
+            filing = await archivist.sort(offered, self._known(offered, current), may_open=False)
             for index, handle in self._accept(Filing(filing.choices), offered).items():
-                if len(bank := self.capabilities[handle].bank) < size:
-                    bank.append(offered[index].identity)
+                if len(self.bank(handle).tasks) < size:
+                    self.capabilities[handle].bank.append(offered[index].identity)
             for capability in wanting:
                 capability.scanned = max(capability.scanned, position[offered[-1].identity] + 1)
-
-
-def _latest(identities: list[str], most: int) -> list[str]:
-    return list(dict.fromkeys(identities))[-most:]
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w{3,}", text.casefold()))

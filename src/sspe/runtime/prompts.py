@@ -1,17 +1,18 @@
 """Prompts are Jinja files, in a `prompts` folder of the package that uses them."""
 
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import jinja2
 
-from sspe.core.text import clip
+from sspe.core.text import clip, clip_start
 
 # Text from tasks and models must not be able to close or open the tags that frame it.
 OUR_TAGS = re.compile(
     r"<(?=/?\s*(?:skill|\w+_skill|file|forecast|no-update|task|input|trace|reply|expected|feedback"
-    r"|diagnosis|momentum|capsule|change|attempt|expectation|edit|old|new|part)\b)",
+    r"|diagnosis|momentum|capsule|change|attempt|expectation|edit|old|new|part|metadata|guilty)\b)",
     re.IGNORECASE,
 )
 
@@ -29,7 +30,9 @@ def _templates(package: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters["data"] = lambda text, room: clip(
-        OUR_TAGS.sub("\u2039", text), max(40, int(room))
-    )
+    environment.filters |= {"data": partial(_fitted, clip), "ending": partial(_fitted, clip_start)}
     return environment
+
+
+def _fitted(cut: Callable[[str, int], str], text: str, room: float) -> str:
+    return cut(OUR_TAGS.sub("\u2039", text), max(40, int(room)))

@@ -8,8 +8,8 @@ from sspe.adapters.scorers import scorer_specs
 from sspe.core.data import Task
 from sspe.core.skill import Skill
 from sspe.core.text import count_tokens
-from sspe.methods.algorithm import MOST_BANKS
-from sspe.methods.gates import DECISIVE_LEAD
+from sspe.methods.gates.careful import MOST_CAPABILITIES
+from sspe.methods.gates.gain import MOST_RUNS
 from sspe.runtime.retries import RetryingModel
 from sspe.session.engine import Engine
 from sspe.session.results import Estimate
@@ -103,11 +103,11 @@ def _tally(run: Run, engine: Engine, batches: list[list[Task]], done: int, *, wo
         if index < done or not tasks:
             continue
         old = sorted((sizes.get(handle, 0) for handle in reached - current), reverse=True)
-        most = 0 if settings.method != "sspe" else MOST_BANKS if careful else 2
+        most = 0 if settings.method != "sspe" else MOST_CAPABILITIES if careful else 2
         suite = sum(sizes.get(handle, 0) for handle in current) + sum(old[:most])
         audits: float = candidates * suite + (suite if worst or index == done else first_visit)
         if careful and worst:
-            audits += candidates * (2 * len(tasks) + DISPUTED * suite * 2 * (DECISIVE_LEAD - 1))
+            audits += candidates * (2 * len(tasks) + DISPUTED * suite * 2 * (MOST_RUNS - 1))
         fresh = sum(task.recorded is None for task in tasks)
         _execute(
             tally, engine, tasks, fresh + audits * (settings.method not in UNAUDITED_METHODS), size

@@ -2,7 +2,8 @@
 
 from sspe.core.data import Episode
 from sspe.core.text import clip
-from sspe.methods.baselines.common import TOO_LONG, findings, unchecked
+from sspe.methods.baselines.common import findings, unchecked
+from sspe.methods.operators import TOO_LONG
 from sspe.methods.step import Step, Update
 
 HEADING = "Examples:"

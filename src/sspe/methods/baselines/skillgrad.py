@@ -6,12 +6,14 @@ from pydantic import BaseModel
 
 from sspe.core.refusals import oversize
 from sspe.core.text import clip
-from sspe.methods.baselines.common import TOO_LONG, ask, ask_json, findings, unchecked
-from sspe.methods.evidence import Case, batch_cases
-from sspe.methods.projection import Draft
-from sspe.methods.rewrite import DIAGNOSIS_LENGTH, read_draft
+from sspe.methods.asking import ask, ask_json
+from sspe.methods.baselines.common import findings, unchecked
+from sspe.methods.candidate import Draft
+from sspe.methods.cases import Case, batch_cases
+from sspe.methods.operators import TOO_LONG, Diagnoses, own_diagnosis
+from sspe.methods.rewrite.analyst import DIAGNOSIS_LENGTH
+from sspe.methods.rewrite.replies import read_draft
 from sspe.methods.step import Step, Update
-from sspe.methods.writer import Diagnoses, own_diagnosis
 from sspe.runtime.budget import together
 from sspe.runtime.calls import Unusable
 
@@ -92,7 +94,9 @@ class SkillGrad:
 
 async def _diagnose(step: Step) -> Diagnoses:
     cases = batch_cases(step.episodes)
-    texts = await together(*(ask(step, "skillgrad-diagnose", str, case=case) for case in cases))
+    texts = await together(
+        *(ask(step, "baselines/skillgrad-diagnose", str, case=case) for case in cases)
+    )
     return {
         e.task.identity: clip(
             text or ("It passed." if e.passed else own_diagnosis(e)), DIAGNOSIS_LENGTH
@@ -102,7 +106,9 @@ async def _diagnose(step: Step) -> Diagnoses:
 
 
 async def _advance(step: Step, cases: list[Case], momentum: Momentum) -> Overlay | None:
-    overlay = await ask_json(step, "skillgrad-momentum", Overlay, cases=cases, record=str(momentum))
+    overlay = await ask_json(
+        step, "baselines/skillgrad-momentum", Overlay, cases=cases, record=str(momentum)
+    )
     if overlay:
         overlay.themes = overlay.themes[:MOST_THEMES]
         for sighting in overlay.patterns:
@@ -129,6 +135,6 @@ async def _patch(
         return Draft(candidate, draft.summary)
 
     draft = await ask(
-        step, "skillgrad-patch", read, cases=cases, record=str(momentum), overlay=overlay
+        step, "baselines/skillgrad-patch", read, cases=cases, record=str(momentum), overlay=overlay
     )
     return draft or Draft(None, failure)

@@ -9,9 +9,11 @@ from pydantic import BaseModel
 from sspe.core.entries import Attempt, Verdict
 from sspe.core.refusals import oversize
 from sspe.core.skill import Skill
-from sspe.methods.baselines.common import TOO_LONG, ask_json, findings
-from sspe.methods.evidence import Case, batch_cases
-from sspe.methods.gates import Check, PaperGate
+from sspe.methods.asking import ask_json
+from sspe.methods.baselines.common import findings
+from sspe.methods.cases import Case, batch_cases
+from sspe.methods.gates.paper import Check, PaperGate
+from sspe.methods.operators import TOO_LONG
 from sspe.methods.step import Step, Update
 from sspe.runtime.budget import together
 
@@ -104,7 +106,7 @@ def apply_edits(body: str, edits: Sequence[Edit]) -> str:
 async def _reflect(step: Step, result: str, memory: Memory) -> list[Analysis]:
     async def analyse(cases: list[Case]) -> Analysis | None:
         values = {"cases": cases, "result": result, "notes": memory.notes, "most": FIRST_BUDGET}
-        analysis = await ask_json(step, "skillopt-reflect", Analysis, **values)
+        analysis = await ask_json(step, "baselines/skillopt-reflect", Analysis, **values)
         return analysis and Analysis(edits=analysis.edits[:FIRST_BUDGET], faults=analysis.faults)
 
     cases = [case for case in batch_cases(step.episodes) if case.result == result]
@@ -122,7 +124,9 @@ async def _combine(step: Step, failures: list[Analysis], successes: list[Analysi
     async def join(patches: list[list[Edit]], source: str) -> list[Edit]:
         if len(patches) == 1:
             return patches[0]
-        merged = await ask_json(step, "skillopt-merge", Patch, patches=patches, source=source)
+        merged = await ask_json(
+            step, "baselines/skillopt-merge", Patch, patches=patches, source=source
+        )
         return merged.edits if merged else [edit for patch in patches for edit in patch]
 
     sides = await together(
@@ -135,7 +139,7 @@ async def _combine(step: Step, failures: list[Analysis], successes: list[Analysi
 async def _select(step: Step, edits: list[Edit], budget: int) -> list[Edit]:
     if len(edits) <= budget:
         return edits
-    ranking = await ask_json(step, "skillopt-rank", Ranking, edits=edits, budget=budget)
+    ranking = await ask_json(step, "baselines/skillopt-rank", Ranking, edits=edits, budget=budget)
     numbers = dict.fromkeys(ranking.best if ranking else ())
     return ([edits[n - 1] for n in numbers if 1 <= n <= len(edits)] or edits)[:budget]
 

@@ -1,5 +1,15 @@
-"""The writer for small models: the model makes choices, and the host renders them."""
+"""Operators for a small model, which can choose but cannot write. The host does the writing."""
 
-from sspe.methods.guided.writer import GuidedWriter
+from sspe.methods.gates.base import Policy
+from sspe.methods.guided.lessons import Lessons
+from sspe.methods.guided.sorting import Sorter
+from sspe.methods.guided.writer import GuidedReviewer, GuidedWriter
+from sspe.methods.operators import Operators
+from sspe.methods.step import Step
 
-__all__ = ["GuidedWriter"]
+
+def guided_operators(step: Step, policy: Policy) -> Operators:
+    lessons = Lessons(step)
+    return Operators(
+        lessons, Sorter(step, lessons), GuidedReviewer(step), GuidedWriter(step, lessons)
+    )

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from sspe.core.data import Task
+from sspe.core.data import Episode, Task
 from sspe.core.entries import Capsule
 from sspe.methods.guided.choices import choose, name
 from sspe.methods.guided.layout import lead_in, one_line
-from sspe.methods.memory import CONFIRMING_TASKS
-from sspe.methods.state import State
+from sspe.methods.guided.lessons import Lessons
+from sspe.methods.memory import CONFIRMING_TASKS, Remembered
+from sspe.methods.operators import SAMPLE_LENGTH, Diagnoses, Filing, own_capsules
 from sspe.methods.step import Step
-from sspe.methods.writer import SAMPLE_LENGTH, Filing
 from sspe.runtime.budget import together
 
 MOST_NEW = 3
@@ -28,15 +28,21 @@ class Sorter:
     A label is an answer that recurs. Only the host compares them: the model sees inputs alone.
     """
 
-    def __init__(self, step: Step, state: State) -> None:
+    def __init__(self, step: Step, lessons: Lessons) -> None:
         self.calls = step.calls
         self.catalog = step.catalog
+        capabilities = Remembered.model_validate(step.state).capabilities
         self.homes = {  # answer -> the name of its capability
-            lesson.answer: state.capabilities[handle].capsule.tasks
-            for handle, lessons in state.lessons.items()
-            for lesson in lessons
-            if handle in state.capabilities
+            lesson.answer: capabilities[handle].capsule.tasks
+            for handle, each in lessons.by_capability.items()
+            for lesson in each
+            if handle in capabilities
         }
+
+    async def remember(
+        self, capsule: Capsule, episodes: Sequence[Episode], diagnoses: Diagnoses
+    ) -> tuple[Capsule, Capsule]:
+        return own_capsules(capsule, episodes)
 
     @cached_property
     def reserved(self) -> Counter[str]:

@@ -6,71 +6,63 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sspe.core import refusals
-from sspe.core.data import Episode, Task, counted
-from sspe.core.entries import Capsule, Risk
-from sspe.methods.evidence import audit_cases
+from sspe.core.data import Episode, counted
+from sspe.core.entries import Capsule, Cause, Risk
+from sspe.core.errors import InputError
+from sspe.methods.candidate import Draft, Goal
 from sspe.methods.guided.choices import choose, name
-from sspe.methods.guided.layout import Example, Layout, Section, lead_in, one_line
-from sspe.methods.guided.sorting import Sorter
-from sspe.methods.projection import Draft, Tried
-from sspe.methods.state import Lesson, State
+from sspe.methods.guided.layout import Example, Layout, Section, lead_in
+from sspe.methods.guided.lessons import Lesson, Lessons
+from sspe.methods.operators import TOO_LONG, Analysis, Repair, host_refusals
 from sspe.methods.step import Step
-from sspe.methods.writer import Diagnoses, Filed, Filing, host_refusals, own_capsules, own_diagnosis
 from sspe.runtime.budget import together
 
-INPUT_LENGTH, ANSWER_LENGTH, LABEL_LENGTH = 400, 300, 40
-LESSONS_EACH, CAPABILITIES_WITH_LESSONS = 24, 8
+LABEL_LENGTH = 40
 FIRST_EXAMPLES, MOST_EXAMPLES = 2, 5  # for each label
 MOST_UNLABELLED = 8  # examples in a section whose answers do not recur
 RECURRING = 0.75  # answers are labels when at most this share of them are distinct
 BROKEN_SHOWN = 3
 
 
-class GuidedWriter:
-    def __init__(self, step: Step, state: State) -> None:
+class GuidedReviewer:
+    def __init__(self, step: Step) -> None:
         self.step = step
-        self.state = state
+
+    async def review(self, draft: Draft, capsules: Sequence[Capsule]) -> list[Risk]:
+        if len(capsules) < 2:
+            return []  # one bank is audited whatever its risk
+        numbers = list(range(1, len(capsules) + 1))
+        pick = await choose(
+            self.step.calls, "risk", {"number": numbers}, change=draft.summary, capsules=capsules
+        )
+        return [
+            Risk(capability=capsule.capability, level="high" if number == pick[0] else "low")
+            for number, capsule in enumerate(capsules, 1)
+            if pick
+        ]
+
+
+class GuidedWriter:
+    def __init__(self, step: Step, lessons: Lessons) -> None:
+        if not step.skill.is_single:
+            raise InputError("The guided writer teaches one text. For parts, use --writer rewrite.")
+        self.step = step
+        self.lessons = lessons
         self.parent = Layout.of(step.skill)
-        self.sorter = Sorter(step, state)
 
-    async def diagnose(self) -> Diagnoses:
-        return {e.task.identity: own_diagnosis(e) for e in self.step.episodes if not e.passed}
-
-    async def advance_momentum(self, diagnoses: Diagnoses, filed: Filed) -> None:
-        lessons = self.state.lessons
-        for episode in self.step.episodes:
-            task, handle = episode.task, filed.get(episode.task.identity)
-            answer = (
-                task.answers[0]
-                if task.answers
-                else episode.outcome.execution.output * episode.passed
-            )
-            if handle and 0 < len(answer.strip()) <= ANSWER_LENGTH:
-                text, answer = one_line(task.text, INPUT_LENGTH), one_line(answer, ANSWER_LENGTH)
-                earlier = [lesson for lesson in lessons.pop(handle, []) if lesson.input != text]
-                lessons[handle] = [
-                    *earlier,
-                    Lesson(input=text, answer=answer, passed=episode.passed),
-                ][-LESSONS_EACH:]
-        self.state.lessons = dict(list(lessons.items())[-CAPABILITIES_WITH_LESSONS:])
-
-    async def sort(
-        self, tasks: Sequence[Task], known: Sequence[Capsule], *, may_open: bool
-    ) -> Filing:
-        return await self.sorter.sort(tasks, known, may_open=may_open)
-
-    async def remember(
-        self, capsule: Capsule, episodes: Sequence[Episode], diagnoses: Diagnoses
-    ) -> tuple[Capsule, Capsule]:
-        return own_capsules(capsule, episodes)
-
-    async def propose(self, diagnoses: Diagnoses, current: Sequence[str]) -> Draft:
-        if not any(map(self.state.lessons.get, current)):
+    async def propose(
+        self,
+        episodes: Sequence[Episode],
+        analysis: Analysis,
+        current: Sequence[str],
+        turned_down: Sequence[tuple[str, str]],
+    ) -> Draft:
+        if not any(map(self.lessons.by_capability.get, current)):
             return Draft(
                 None,
                 "the guided writer teaches by short expected answers, and these tasks have none",
             )
-        headings = [await self._heading(h) for h in current if self.state.lessons.get(h)]
+        headings = [await self._heading(h) for h in current if self.lessons.by_capability.get(h)]
         sections = await together(*map(self._taught, headings))
         layout = self.parent.put(*sections)
         old = {example for section in self.parent.sections for example in section.examples}
@@ -89,31 +81,11 @@ class GuidedWriter:
             else Draft(None, "no failure is left to teach from")
         )
 
-    async def review(self, draft: Draft, capsules: Sequence[Capsule]) -> list[Risk]:
-        if len(capsules) < 2:
-            return []  # one bank is audited whatever its risk
-        numbers = list(range(1, len(capsules) + 1))
-        pick = await choose(
-            self.step.calls, "risk", {"number": numbers}, change=draft.summary, capsules=capsules
-        )
-        return [
-            Risk(capability=capsule.capability, level="high" if number == pick[0] else "low")
-            for number, capsule in enumerate(capsules, 1)
-            if pick
-        ]
-
-    async def project(
-        self,
-        tried: Tried,
-        *,
-        goal: str,
-        forecast: str,
-        risks: Sequence[Risk],
-        capsules: Sequence[Capsule],
-    ) -> Draft:
-        candidate, attempt = tried[-1]
-        broken = [case for case in audit_cases(self.step, attempt) if case.result == "broke"]
-        seen = {skill.digest for skill, _ in tried} | {self.step.skill.digest}
+    async def project(self, repair: Repair) -> Draft:
+        last, goal = repair.setbacks[-1], repair.goal
+        candidate, attempt = last.skill, last.attempt
+        broken = [case for case in last.cases if case.result == "broke"]
+        seen = {setback.skill.digest for setback in repair.setbacks} | {self.step.skill.digest}
         drafts: list[Draft] = []
         for summary, layout in self._repairs(
             Layout.of(candidate), [case.input for case in broken], goal
@@ -122,7 +94,7 @@ class GuidedWriter:
             if draft.skill and draft.skill.digest not in seen:
                 seen.add(draft.skill.digest)
                 drafts.append(draft)
-        if goal == "shorter":
+        if goal == Goal.SHORTER:
             drafts = [d for d in drafts if d.skill and d.skill.tokens < self.step.skill.tokens]
         if len(drafts) <= 1 or not broken:
             return (
@@ -148,8 +120,8 @@ class GuidedWriter:
         return self._draft(thinner, "half of the examples")
 
     async def _heading(self, handle: str) -> str:
-        if handle not in self.state.headings:
-            inputs = [lesson.input for lesson in self.state.lessons[handle]]
+        if handle not in self.lessons.headings:
+            inputs = [lesson.input for lesson in self.lessons.by_capability[handle]]
             leads = set(map(lead_in, inputs))
             scope = (
                 [*leads]
@@ -157,13 +129,13 @@ class GuidedWriter:
                 else await name(self.step.calls, "scope", "subject", 1, texts=inputs[:6])
             )
             heading = scope[0] if scope else "Tasks like these"
-            taken = sum(h.split(" (kind ")[0] == heading for h in self.state.headings.values())
-            self.state.headings[handle] = f"{heading} (kind {taken + 1})" if taken else heading
-        return self.state.headings[handle]
+            taken = sum(h.split(" (kind ")[0] == heading for h in self.lessons.headings.values())
+            self.lessons.headings[handle] = f"{heading} (kind {taken + 1})" if taken else heading
+        return self.lessons.headings[handle]
 
     def _lessons(self, section: Section) -> list[Lesson]:
-        handles = (h for h, heading in self.state.headings.items() if heading == section.heading)
-        return self.state.lessons.get(next(handles, ""), [])
+        handles = (h for h, heading in self.lessons.headings.items() if heading == section.heading)
+        return self.lessons.by_capability.get(next(handles, ""), [])
 
     def _labels(self, section: Section) -> tuple[str, ...]:
         """The closed set of answers, where they are short and recur."""
@@ -234,7 +206,7 @@ class GuidedWriter:
         return replace(new, examples=(*owned, *new.examples))
 
     def _repairs(
-        self, layout: Layout, broken: list[str], goal: str
+        self, layout: Layout, broken: list[str], goal: Goal
     ) -> Iterator[tuple[str, Layout]]:
         """Only repairs that suit the harm are offered: a small model picks a poor one if it can."""
         sections = (*layout.sections, *self.parent.sections)
@@ -245,7 +217,7 @@ class GuidedWriter:
         }
         changed = [s for s in layout.sections if s != self.parent.section(s.heading)]
         restored = layout.put(*map(self.parent.section, sorted(harmed)))
-        if goal != "gain":
+        if goal in (Goal.SHORTER, Goal.EDIT):
             yield "restore the harmed sections", restored
         elif bystanders := harmed - {section.heading for section in changed}:
             # The section that stands nearest to the task has the most say.
@@ -268,7 +240,7 @@ class GuidedWriter:
     def _draft(self, layout: Layout, summary: str) -> Draft:
         """Apply rule 7. An example that the host refuses is left out."""
         step = self.step
-        while faults := host_refusals(step, layout.skill, step.catalog.reserve()):
+        while faults := host_refusals(step, layout.skill):
             kept = [
                 replace(
                     s,
@@ -279,15 +251,9 @@ class GuidedWriter:
                 for s in layout.sections
             ]
             if layout.put(*kept) == layout:
-                too_long = bool(
-                    refusals.oversize(step.skill, layout.skill, step.settings.max_skill_tokens)
-                )
-                reason = (
-                    "the candidate could not fit under --max-skill-tokens"
-                    if too_long
-                    else faults[0]
-                )
-                return Draft(None, reason, too_long=too_long)
+                if refusals.oversize(step.skill, layout.skill, step.settings.max_skill_tokens):
+                    return Draft(None, TOO_LONG, cause=Cause.TOO_LONG)
+                return Draft(None, faults[0])
             layout = layout.put(*kept)
         if layout.skill == step.skill:
             return Draft(None, "every example would have quoted a bank task")

@@ -12,9 +12,9 @@ from sspe.core.costs import task_limits
 from sspe.core.data import counted
 from sspe.core.errors import InputError, SspeError
 from sspe.core.events import Listener, Phase
+from sspe.methods.algorithm import mend_edit
 from sspe.methods.step import Step
 from sspe.session.check.findings import Report, figures
-from sspe.session.check.mending import mend_edit
 from sspe.session.check.repair import RepairJudge
 from sspe.session.check.results import CheckResult, GroupCheck, Repair, TaskChange
 from sspe.session.check.sides import Match, Side, Upgrade

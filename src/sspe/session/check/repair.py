@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from sspe.core.entries import Cause, Verdict
 from sspe.core.options import MethodOptions
 from sspe.core.skill import Skill
+from sspe.methods.candidate import Ruling
 from sspe.session.check.findings import Report
-from sspe.session.check.mending import Ruling
 from sspe.session.check.sides import Match
 from sspe.session.check.suite import Groups
 

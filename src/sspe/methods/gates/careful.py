@@ -1,0 +1,299 @@
+"""The careful gate: what deserves a proposal, and what each verdict teaches. See docs/gate.md."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sspe.core import rules
+from sspe.core.data import Episode, Task, digest
+from sspe.core.entries import Attempt, Audit, Cause, Risk, Verdict
+from sspe.core.skill import Skill, unified_diff
+from sspe.core.text import clip
+from sspe.methods.agent_kinds import AgentKinds, Kind
+from sspe.methods.candidate import Candidate, Decision, Draft, Goal, Ruling
+from sspe.methods.cases import in_turn
+from sspe.methods.gates import doubts
+from sspe.methods.gates.base import NO_BANK, Brief, Policy, Slip, Suite
+from sspe.methods.gates.duel import Duel
+from sspe.methods.gates.evidence import Evidence
+from sspe.methods.gates.gain import MOST_RUNS, WAVE, exact_gain, sampled_gain
+from sspe.methods.gates.ledger import Account, Ledger, Note
+from sspe.methods.gates.trial import Trial, as_audits, to_show
+from sspe.methods.memory import Memory
+from sspe.methods.operators import Filed
+from sspe.methods.step import Step
+from sspe.runtime.budget import together
+
+MOST_CAPABILITIES = 48  # in one audit
+PATIENCE, MOST_PATIENCE = 3, 5  # misses in a row before a rest: one more for each gain of the run
+LONGEST_REST = 16  # batches
+FAILURES_SHOWN, PASSES_SHOWN = 4, 2  # on a revisit; beside a batch's failures
+TURNED_DOWN, CHANGE_LENGTH = 4, 600
+REVIEW_EVERY = 4  # changes of the skill, or as many as there are capabilities
+RESTORATIONS = 3
+SLIP_ERROR = 0.02
+SKIPS = {
+    Cause.NO_BANK: NO_BANK,
+    Cause.NOTHING_FAILS: "skipped, as the batch has full marks",
+    Cause.SUSPECT: "skipped, as the failures' answers look wrong. sspe status lists them",
+    Cause.CONFLICT: "skipped, as the failures are in conflict with older tasks. sspe status shows "
+    "both sides, and sspe retire drops those that no longer hold",
+    Cause.RESTING: "skipped, as the last proposals for this capability all missed",
+}
+
+
+class Careful:
+    policy = Policy(
+        one_diagnosis_call=True,
+        remember_every=8,
+        asks_for_edits=True,
+        finds_guilty_edit=True,
+        makes_room=True,
+        owner_lines="needed",
+    )
+
+    def __init__(self, step: Step, memory: Memory) -> None:
+        self.step, self.memory = step, memory
+        self.ledger = ledger = Ledger.of(step.state, step.skill.digest)
+        self.kinds = AgentKinds(step.rollouts, ledger.agents)
+        self.evidence = cache(lambda handle: Evidence(handle, memory, ledger))
+        self.last_duel: Duel | None = None
+        options = step.settings
+        writing = digest(options.guidance, options.repairs, options.writer, options.owner_lines)
+        if writing != ledger.writing:  # earlier misses say little of the next proposal
+            ledger.writing = writing
+            for account in ledger.accounts.values():
+                account.misses = 0
+
+    def brief(self, filed: Filed) -> Brief:
+        for duplicate in self.memory.merged:
+            self._merge(duplicate)
+        batch: dict[str, list[Episode]] = {}
+        for episode in self.step.episodes:
+            if handle := filed.get(episode.task.identity):
+                batch.setdefault(handle, []).append(episode)
+        worth: dict[str, list[Episode]] = {}
+        skipped = [Cause.NO_BANK]
+        for handle, episodes in batch.items():
+            found = self._worth_a_proposal(handle, episodes)
+            if isinstance(found, Cause):
+                skipped.append(found)
+            else:
+                worth[handle] = found
+        if not worth:
+            cause = max(skipped, key=list(SKIPS).index)
+            return Brief((), (), Draft(None, SKIPS[cause], cause=cause))
+        passes = [e for handle in worth for e in batch[handle] if e.passed][:PASSES_SHOWN]
+        chosen = {e.task.identity for e in (*passes, *in_turn(worth.values()))}
+        return self._briefed([e for e in self.step.episodes if e.task.identity in chosen], [*worth])
+
+    async def backlog(self) -> Brief | None:
+        if not self.step.exhaustive:
+            return None
+        accounts = self.ledger.accounts
+        known = [
+            handle for handle in self.memory.history((), unreached=False) if handle in accounts
+        ]
+        for handle in sorted(known, key=lambda handle: accounts[handle].misses):
+            account, pool = accounts[handle], self.evidence(handle)
+            doubts.standing_conflict(pool)
+            willing = account.awake and not account.admitted and self._has_patience(account)
+            if willing and (episodes := await self._still_failing(pool)):
+                return self._briefed(episodes, [handle])
+        return None
+
+    async def slip(self) -> Slip | None:
+        ledger = self.ledger
+        every = 1 if self.step.exhaustive else max(REVIEW_EVERY, len(ledger.accounts))
+        due = [
+            handle
+            for handle in self.history((), Goal.RESTORE)
+            if (account := ledger.accounts.get(handle))
+            and account.best not in ("", ledger.skill)
+            and account.restorations < RESTORATIONS
+            and (account.slipped or ledger.changes - account.reviewed >= every)
+        ]
+        audits: list[Audit] = list(filter(None, await together(*map(self._review, due))))
+        if not audits:
+            return None
+        worst = max(audits, key=lambda audit: len(audit.broke))
+        best = self.step.rollouts.journal.skill(ledger.accounts[worst.bank].best)
+        verdict = Verdict(admitted=False, reason="it has slipped from its best", cause=Cause.HARM)
+        lesson = as_audits(to_show(self.step, audits, frozenset()))
+        return Slip(best, [audit.bank for audit in audits], Ruling(verdict, audits, lesson))
+
+    async def run_ahead(self, skill: Skill, brief: Brief, risky: Sequence[str] = ()) -> None:
+        if skill == self.step.skill:
+            pools = list(map(self.evidence, brief.current))
+            kind, shown = self._kind(brief.current), {e.task.identity for e in brief.episodes}
+            order = in_turn(pool.for_gain(kind, shown) for pool in pools)
+            await self.step.rollouts.evaluate(skill, order[:WAVE])
+
+    def history(self, current: Sequence[str], goal: Goal) -> list[str]:
+        # The owner's own skill may already serve capabilities that the stream has yet to bring.
+        unreached = bool(self.step.policy) or goal == Goal.SHORTER
+        return self.memory.history(current, unreached=unreached)
+
+    def needs_review(self, history: Sequence[str]) -> bool:
+        return len(history) > MOST_CAPABILITIES
+
+    def route(self, risks: Sequence[Risk]) -> list[str]:
+        return rules.route_widely(risks, MOST_CAPABILITIES)
+
+    async def judge(self, candidate: Candidate, suite: Suite, earlier: Sequence[Attempt]) -> Ruling:
+        handles = [*suite.current, *suite.historical]
+        while True:
+            kind = self._kind(handles)
+            trial = Trial(self.step, self.evidence, candidate, suite, earlier, kind)
+            ruling = await trial.rule()
+            await self._examine(trial.duel, ruling.audits)
+            self._learn(handles, trial.duel, self.step.skill)
+            if self._kind(handles) == kind:
+                self.last_duel = trial.duel
+                return ruling
+
+    def sealed(self, suite: Suite, decision: Decision) -> dict[str, Any]:
+        ledger, won = self.ledger, decision.skill != self.step.skill
+        if won and self.last_duel:
+            ledger.changes += 1  # only to date the fixes: a change counts once it is seen in use
+            self._learn([*suite.current, *suite.historical], self.last_duel, decision.skill)
+            ledger.changes -= 1
+        ledger.gains += won and suite.goal == Goal.GAIN
+        for handle in suite.current:
+            account = ledger.account(handle)
+            if suite.goal == Goal.RESTORE:
+                account.restorations = 0 if won else account.restorations + 1
+            elif won:
+                account.admitted, account.misses, account.rested = decision.skill.digest, 0, 0
+                account.turned_down = []
+            else:
+                self._missed(handle, decision)
+        for account in ledger.accounts.values():
+            account.trim()
+        ledger.agents = self.kinds.known
+        return {"ledger": ledger.model_dump(exclude_defaults=True)}
+
+    def _worth_a_proposal(self, handle: str, episodes: list[Episode]) -> list[Episode] | Cause:
+        """The failures to work on, or why there are none."""
+        pool = self.evidence(handle)
+        account = pool.account
+        for episode in episodes:
+            if pool.usable(episode.task):
+                account.notes.setdefault(episode.task.identity, Note())  # it joins the evidence
+        for episode in episodes:
+            if pool.usable(episode.task):
+                pool.see(episode.task, episode.outcome, episode.skill)
+        account.awake, account.admitted = True, ""
+        failed = [e for e in episodes if not e.passed and e.task.identity not in self.step.withheld]
+        if not self.memory.confirmed(handle):
+            return Cause.NO_BANK
+        if not failed:
+            return Cause.NOTHING_FAILS
+        if not (failed := [e for e in failed if not doubts.contested(pool, e.task)]):
+            return Cause.CONFLICT
+        if not (failed := [e for e in failed if not self._is_suspect(pool, e.task)]):
+            return Cause.SUSPECT
+        overdue = account.misses - self._patience()
+        if overdue >= 0 and account.rested < min(LONGEST_REST, 2 ** (overdue + 1)):
+            account.rested += 1
+            return Cause.RESTING
+        return failed
+
+    def _is_suspect(self, pool: Evidence, task: Task) -> bool:
+        return pool.note(task).suspect and task in doubts.suspects(pool.account, pool.tasks)
+
+    def _patience(self) -> int:
+        return min(MOST_PATIENCE, PATIENCE + self.ledger.gains)
+
+    def _has_patience(self, account: Account) -> bool:
+        """Failures that came during a rest get one try."""
+        return account.misses < self._patience() or account.rested > 0
+
+    async def _still_failing(self, pool: Evidence) -> list[Episode]:
+        queue = [
+            task
+            for task in pool.open_failures()
+            if not (self._is_suspect(pool, task) or doubts.contested(pool, task))
+        ]
+        skill, episodes = self.step.skill, list[Episode]()
+        while queue and len(episodes) < FAILURES_SHOWN // 2:
+            tasks, queue = queue[:FAILURES_SHOWN], queue[FAILURES_SHOWN:]
+            outcomes = await self.step.rollouts.evaluate(skill, tasks)
+            for task, outcome in zip(tasks, outcomes, strict=True):
+                if pool.see(task, outcome, skill.digest).fails and not self._is_suspect(pool, task):
+                    episodes.append(Episode(task, outcome, skill.digest))
+        return episodes
+
+    def _briefed(self, episodes: Sequence[Episode], current: Sequence[str]) -> Brief:
+        accounts = [self.ledger.account(handle) for handle in current]
+        for episode in episodes:
+            for account in accounts:
+                if note := account.notes.get(episode.task.identity):
+                    note.shown += 1
+        missed = {key: (what, why) for a in accounts for key, what, why in a.turned_down}
+        return Brief(episodes, current, turned_down=list(missed.values())[-TURNED_DOWN:])
+
+    async def _review(self, handle: str) -> Audit | None:
+        """The audit of the present skill against the capability's best, if it has slipped."""
+        pool, kind = self.evidence(handle), self._kind([handle])
+        account, skill = pool.account, self.step.skill
+        best = self.step.rollouts.journal.skill(account.best)
+        # The best skill was chosen for its good runs, so a noisy agent gets new ones.
+        duel = Duel(self.step.rollouts, skill, best, MOST_RUNS * (kind == Kind.NOISY))
+        if kind == Kind.REPEATABLE:
+            order = sorted(pool.tasks, key=lambda task: -(pool.note(task).best or 0))
+            gain = await exact_gain(duel, [t for t in order if pool.note(t).best != 0])
+        else:
+            gain = await sampled_gain(duel, pool.tasks, reruns=kind == Kind.NOISY, error=SLIP_ERROR)
+        self._learn([handle], duel, skill)
+        for task in gain.tasks:
+            pool.note(task).best = round(duel.bouts[task.identity][0][1].value, 3)
+        account.reviewed, account.slipped = self.ledger.changes, gain.shown
+        if not gain.shown:
+            return None
+        audit = duel.audit(handle, "historical", gain.tasks)
+        swapped = (
+            pair.model_copy(update={"parent": pair.candidate, "candidate": pair.parent})
+            for pair in audit.pairs
+        )
+        return audit.model_copy(update={"pairs": tuple(swapped)})
+
+    def _kind(self, handles: Sequence[str]) -> Kind:
+        return self.kinds.of([task for handle in handles for task in self.evidence(handle).tasks])
+
+    async def _examine(self, duel: Duel, audits: Sequence[Audit]) -> None:
+        fixed = [duel.tasks[pair.task] for pair in in_turn(audit.fixed for audit in audits)]
+        broken = [duel.tasks[pair.task] for pair in in_turn(audit.broke for audit in audits)]
+        await self.kinds.examine(duel.parent, duel.candidate, fixed, broken)
+
+    def _learn(self, handles: Sequence[str], duel: Duel, skill: Skill) -> None:
+        """Note the runs of one of the duel's skills."""
+        outcomes = duel.baseline
+        if skill != duel.parent:
+            outcomes = {task: bouts[0][1] for task, bouts in duel.bouts.items()}
+        for pool in map(self.evidence, handles):
+            for task in pool.tasks:
+                if outcome := outcomes.get(task.identity):
+                    pool.see(task, outcome, skill.digest)
+
+    def _missed(self, handle: str, decision: Decision) -> None:
+        account = self.ledger.account(handle)
+        account.misses, account.rested = account.misses + 1, 0
+        proposal = next(iter(decision.attempts), None)
+        # With nothing new to see, a writer that declines or repeats itself will do so again.
+        if not proposal or proposal.skill in [key for key, _, _ in account.turned_down]:
+            account.awake = False
+        if not proposal:
+            return
+        diff = unified_diff(self.step.skill, self.step.rollouts.journal.skill(proposal.skill))
+        lines = [x for x in diff.splitlines() if x[:1] in "+-" and x[:4] not in ("--- ", "+++ ")]
+        why = "it harmed other tasks" if proposal.verdict.cause == Cause.HARM else decision.reason
+        missed = proposal.skill, clip("\n".join(lines), CHANGE_LENGTH), why
+        account.turned_down = [*account.turned_down, missed][-TURNED_DOWN:]
+        others = [self.evidence(audit.bank) for audit in proposal.audits if audit.broke]
+        exact = self._kind([handle]) == Kind.REPEATABLE
+        doubts.note_trade(self.evidence(handle), others, proposal, exact=exact)
+
+    def _merge(self, duplicate: str) -> None:
+        if gone := self.ledger.accounts.pop(duplicate, None):
+            self.ledger.account(self.memory.resolve(duplicate)).notes |= gone.notes

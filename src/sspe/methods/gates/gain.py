@@ -1,0 +1,65 @@
+"""Is the candidate better on these tasks?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sspe.core.data import Task
+from sspe.core.entries import NOTICEABLE
+from sspe.core.sequential import FINAL_ERROR, SignTest
+from sspe.methods.gates.duel import Duel, change
+
+WAVE = 16
+MOST_FAILURES = 32  # of a repeatable agent, before the search ends
+MOST_COMPARISONS = 96  # for any other agent
+MOST_RUNS = 5  # of one task, on each side
+FEWEST_FIXED = 2  # a lone task may have a wrong answer
+FAILING = 0.999
+
+
+@dataclass(frozen=True)
+class Gain:
+    shown: bool
+    tasks: Sequence[Task]  # those that were compared
+
+
+def fixed_among(duel: Duel, tasks: Sequence[Task]) -> int:
+    changes = duel.changes(tasks)
+    rises = [rise for rise in changes if rise >= NOTICEABLE]
+    return len(rises) if sum(rises) >= NOTICEABLE * len(changes) else 0
+
+
+async def exact_gain(duel: Duel, order: Sequence[Task]) -> Gain:
+    """For a repeatable agent. Every change is real, and only a failure can improve."""
+    queue, tasks = list(order), list[Task]()
+    while len(tasks) < MOST_FAILURES and fixed_among(duel, tasks) < FEWEST_FIXED:
+        [wave] = await duel.pick([queue], WAVE, most=FAILING)
+        if not wave:
+            break
+        await duel.run(wave)
+        tasks += wave
+    return Gain(fixed_among(duel, tasks) >= FEWEST_FIXED, tasks)
+
+
+async def sampled_gain(
+    duel: Duel, order: Sequence[Task], *, reruns: bool, error: float = FINAL_ERROR
+) -> Gain:
+    """A test in waves, which ends as soon as it is clear either way.
+
+    `order` must not follow the luck of the parent's runs. With `reruns`, a task may count again.
+    """
+    queue, tasks, test = list(order), list[Task](), SignTest()
+    while len(test.changes) < MOST_COMPARISONS and not (test.clear or test.hopeless):
+        disputed = duel.disputed(tasks, MOST_RUNS) if reruns else []
+        again = sorted(disputed, key=duel.runs)[: WAVE // 2 if queue else WAVE]
+        [fresh] = await duel.pick([queue], WAVE - len(again))
+        if reruns and not fresh:
+            calm = (t for t in tasks if t not in disputed and duel.runs(t) < MOST_RUNS // 2)
+            again = [*again, *calm][:WAVE]
+        if not again and not fresh:
+            break
+        test.add(map(change, await duel.run([*again, *fresh])))
+        tasks += fresh
+        if len(test.changes) >= 2 * WAVE and max(test.changes) < NOTICEABLE:
+            break
+    likely = test.clear or (not test.hopeless and test.net > 0 and test.p_value <= error)
+    return Gain(likely and fixed_among(duel, tasks) >= min(FEWEST_FIXED, len(tasks)), tasks)

@@ -1,0 +1,102 @@
+"""Does the candidate make any capability worse? All of them are audited side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sspe.core.data import Task
+from sspe.core.entries import NOTICEABLE
+from sspe.core.sequential import FINAL_ERROR, KeptTest, SignTest
+from sspe.methods.gates.duel import Duel, change
+from sspe.methods.gates.gain import MOST_RUNS
+
+BREADTH = 96  # tasks of one audit, shared among the capabilities
+FEWEST_EACH = 5
+MOST_EACH = 48  # comparisons for one capability, where results can be luck
+TRADE = 3  # a capability may lose one point for this many that it gains
+RUIN_TASKS = 3  # lost on balance, before half a score lost counts without a clear test
+Orders = Mapping[str, Sequence[Task]]
+
+
+@dataclass(frozen=True)
+class Harm:
+    harmed: Sequence[str]
+    tasks: Mapping[str, Sequence[Task]]  # those that were compared, by capability
+
+
+def breadth(capabilities: int) -> int:
+    return max(FEWEST_EACH, BREADTH // max(2, capabilities))
+
+
+async def exact_harm(
+    duel: Duel, orders: Orders, size: int, gained: Orders, excused: Callable[[str, Task], bool]
+) -> Harm:
+    """For a repeatable agent. Only a task that scores now can lose, and every loss is real."""
+    queues = {handle: list(order) for handle, order in orders.items()}
+    tasks: dict[str, list[Task]] = {handle: [] for handle in orders}
+
+    def loses(handle: str) -> bool:
+        changes = duel.changes([task for task in tasks[handle] if not excused(handle, task)])
+        gains = duel.changes(gained.get(handle, ()))
+        credit = sum(gain if gain < 0 else gain / TRADE for gain in gains)
+        return sum(changes) + credit <= -min(0.25, NOTICEABLE * max(1, len(changes)))
+
+    first = max(2, size // 4)
+    for count in (first, size - first):
+        # Once harm has shown, only those capabilities go on, to give a repair enough to see.
+        handles = list(filter(loses, orders)) or list(orders)
+        waves = await duel.pick([queues[handle] for handle in handles], count, least=NOTICEABLE)
+        await duel.run([task for wave in waves for task in wave])
+        for handle, wave in zip(handles, waves, strict=True):
+            tasks[handle] += wave
+    return Harm(list(filter(loses, orders)), tasks)
+
+
+@dataclass
+class _Watch:
+    """One capability's evidence so far."""
+
+    queue: list[Task]
+    tasks: list[Task] = field(default_factory=list)
+    loss: SignTest = field(default_factory=SignTest)
+    kept: KeptTest = field(default_factory=KeptTest)
+    spent: bool = False
+
+    @property
+    def harmed(self) -> bool:
+        if self.loss.clear or not self.spent or self.loss.net <= 0:
+            return self.loss.clear
+        ruined = self.kept.looks_ruined and self.loss.net >= RUIN_TASKS
+        return ruined or self.loss.p_value <= FINAL_ERROR
+
+    def settled(self, least: int) -> bool:
+        compared, calm = len(self.loss.changes), self.loss.net <= 0 or self.loss.hopeless
+        nothing_to_lose = compared >= MOST_EACH // 3 and self.kept.old < 0.1 * compared
+        safe = compared >= least and calm and (self.kept.clear or nothing_to_lose)
+        return self.spent or self.loss.clear or safe
+
+
+async def sampled_harm(duel: Duel, orders: Orders, size: int, *, reruns: bool) -> Harm:
+    """Each capability goes on until a loss is clear, or ruin is excluded and none is in sight."""
+    watches = {handle: _Watch(list(order)) for handle, order in orders.items()}
+    count, least = max(4, min(8, size // 2)), size // 2
+    while (going := [w for w in watches.values() if not w.settled(least)]) and not any(
+        watch.harmed for watch in watches.values()
+    ):
+        fresh = await duel.pick([watch.queue for watch in going], count)
+        waves = [
+            new + duel.disputed(watch.tasks, MOST_RUNS) * (reruns and watch.loss.net > 0)
+            for watch, new in zip(going, fresh, strict=True)
+        ]
+        bouts = iter(await duel.run([task for wave in waves for task in wave]))
+        for watch, new, wave in zip(going, fresh, waves, strict=True):
+            own = [next(bouts) for _ in wave]
+            watch.tasks += new
+            watch.loss.add(-change(bout) for bout in own)
+            watch.kept.add((old.value, new.value) for old, new in own[: len(new)])
+            watch.spent = not wave or len(watch.loss.changes) >= max(MOST_EACH, size)
+    harmed = [handle for handle, watch in watches.items() if watch.harmed]
+    pooled = SignTest()
+    pooled.add(loss for watch in watches.values() for loss in watch.loss.changes)
+    if not harmed and len(watches) > 1 and pooled.clear:  # small losses, spread over many
+        harmed = [handle for handle, watch in watches.items() if watch.loss.net > 0]
+    return Harm(harmed, {handle: watch.tasks for handle, watch in watches.items()})

@@ -1,0 +1,122 @@
+"""What the careful gate carries from step to step. It is bounded for each capability."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, Field
+
+from sspe.methods.agent_kinds import Conduct
+
+MOST_NOTES = 200  # for each capability
+RISE = 0.1  # of a score, for its task to count as fixed
+UNKNOWN = 0.3  # the score assumed for a task that has never run
+
+
+def version_of(digest: str) -> str:
+    return digest[:8]
+
+
+class Note(BaseModel):
+    """What is known of one task, under skills that were committed."""
+
+    now: float | None = None  # its latest score
+    version: str = ""  # of the skill that gave it
+    before: float | None = None  # a running mean of its scores under earlier skills
+    best: float | None = None  # its score under the capability's best skill
+    fixed: int = 0  # the number of the change after which it last rose
+    shown: int = 0  # proposals that it was shown to
+    suspect: bool = False  # its answer is at odds with those of its like
+
+    def history(self, version: str) -> float:
+        """Its usual score, without the run under this skill, whose luck a test must not use."""
+        known = [self.before, self.now if self.version != version else None]
+        scores = [score for score in known if score is not None]
+        return sum(scores) / len(scores) if scores else UNKNOWN
+
+    @property
+    def fails(self) -> bool:
+        return self.now is not None and self.now < 1
+
+
+class Conflict(BaseModel):
+    """Like tasks with other answers: each revision that fixed the one side broke the other."""
+
+    new: list[str]
+    old: list[str]
+    times: int = 1
+
+
+class Account(BaseModel):
+    """One capability."""
+
+    notes: dict[str, Note] = Field(default_factory=dict)  # by identity, oldest first
+    best: str = ""  # digest of the skill under which it did best
+    admitted: str = ""  # digest of a gain that has not been seen in use yet
+    reviewed: int = 0  # the number of the change at which it last stood at its best
+    slipped: bool = False
+    restorations: int = 0  # tried in vain since it slipped
+    misses: int = 0  # proposals in a row that came to nothing
+    rested: int = 0  # batches with failures since its last proposal
+    awake: bool = False  # its open failures may get a step of their own
+    turned_down: list[tuple[str, str, str]] = Field(default_factory=list)  # digest, what, why
+    conflict: Conflict | None = None
+
+    def see(self, identity: str, score: float, version: str, change: int) -> Note:
+        note = self.notes.get(identity) or self.notes.setdefault(identity, Note())
+        if note.now is not None and note.version != version:
+            note.before = round(note.history(version), 3)
+            note.fixed = change if score >= note.now + RISE else note.fixed
+        note.now, note.version = round(score, 3), version
+        if version == version_of(self.best):
+            note.best = note.now
+        return note
+
+    def stands_at_best(self, digest: str, change: int) -> None:
+        self.best, self.reviewed, self.slipped, self.restorations = digest, change, False, 0
+        for note in self.notes.values():
+            note.best = note.now if note.version == version_of(digest) else None
+
+    def trim(self) -> None:
+        """Open failures and tasks that a change fixed stay longest."""
+        if (surplus := len(self.notes) - MOST_NOTES) > 0:
+            old = list(self.notes.items())[: MOST_NOTES // 2 + surplus]
+            for identity, _ in sorted(old, key=lambda n: n[1].fails or n[1].fixed > 0)[:surplus]:
+                del self.notes[identity]
+
+
+class Ledger(BaseModel):
+    accounts: dict[str, Account] = Field(default_factory=dict)
+    agents: dict[str, Conduct] = Field(default_factory=dict)
+    skill: str = ""  # digest, at the last step
+    changes: int = 0  # of the skill, by whomever
+    gains: int = 0  # that the gate admitted
+    writing: str = ""  # digest of the options under which proposals missed
+
+    @classmethod
+    def of(cls, state: Mapping[str, Any], skill: str) -> Self:
+        """The ledger as it stands now that `skill` is in use."""
+        ledger = cls.model_validate(state.get("ledger") or _from_format_1(state))
+        ledger.changes += ledger.skill not in ("", skill)
+        ledger.skill = skill
+        for account in ledger.accounts.values():
+            if account.admitted == skill:
+                account.admitted = ""
+                if not account.slipped:
+                    account.stands_at_best(skill, ledger.changes)
+        return ledger
+
+    def account(self, handle: str) -> Account:
+        if handle not in self.accounts:
+            self.accounts[handle] = Account(best=self.skill, reviewed=self.changes)
+        return self.accounts[handle]
+
+
+def _from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    accounts = {
+        handle: {
+            "notes": {task: {"now": 0} for task in capability.get("failures", ())}
+            | {task: {"now": 1, "fixed": 1} for task in capability.get("guards", ())}
+        }
+        for handle, capability in state.get("capabilities", {}).items()
+    }
+    return {"accounts": accounts, "agents": state.get("agents", {})}

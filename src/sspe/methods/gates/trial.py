@@ -1,0 +1,220 @@
+"""One candidate before the careful gate: a gain first, and then harm wherever it can show."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from sspe.core import stats
+from sspe.core.data import Task, counted
+from sspe.core.entries import Attempt, Audit, AuditRole, Basis, Cause, Pair, Verdict
+from sspe.core.refusals import copied
+from sspe.core.sequential import EARLY_ERROR, FINAL_ERROR
+from sspe.methods.agent_kinds import Kind
+from sspe.methods.candidate import Candidate, Goal, Ruling
+from sspe.methods.cases import in_turn
+from sspe.methods.gates.base import Suite
+from sspe.methods.gates.doubts import suspects
+from sspe.methods.gates.duel import Duel
+from sspe.methods.gates.evidence import Evidence
+from sspe.methods.gates.gain import FAILING, FEWEST_FIXED, exact_gain, fixed_among, sampled_gain
+from sspe.methods.gates.harm import breadth, exact_harm, sampled_harm
+from sspe.methods.step import Step
+
+MOST_SHOWN_BROKEN, MOST_SHOWN_FIXED = 6, 2
+WIDER = 2  # after a repair, and for a shorter skill, which has no gain to show
+
+
+class Trial:
+    def __init__(
+        self,
+        step: Step,
+        evidence: Callable[[str], Evidence],
+        candidate: Candidate,
+        suite: Suite,
+        earlier: Sequence[Attempt],
+        kind: Kind,
+    ) -> None:
+        self.step, self.evidence, self.candidate = step, evidence, candidate
+        self.suite, self.earlier, self.kind = suite, earlier, kind
+        self.exact = kind == Kind.REPEATABLE
+        self.duel = Duel(step.rollouts, candidate.parent, candidate.skill)
+        self.compared: dict[tuple[str, AuditRole], list[Task]] = {}
+
+    async def rule(self) -> Ruling:
+        suite = self.suite
+        # A repair that missed its mark shows soonest where the harm was.
+        hurt = [a.bank for attempt in self.earlier[-1:] for a in attempt.audits if a.broke]
+        first = [h for h in suite.historical if h in hurt and self.exact]
+        if harmed := await self._seek_harm(first):
+            return self._refused(harmed)
+        basis = None
+        if suite.goal != Goal.SHORTER and not (basis := await self._seek_gain()):
+            verdict = Verdict(admitted=False, reason=self._no_gain(), cause=Cause.NO_GAIN)
+            if suite.goal != Goal.RESTORE:  # a fresh proposal is as likely to help as a repair
+                return Ruling(verdict, self.audits, repairable=False)
+            return Ruling(verdict, self.audits, lesson=())
+        rest = [handle for handle in (*suite.current, *suite.historical) if handle not in first]
+        if harmed := await self._seek_harm(rest):
+            return self._refused(harmed)
+        return Ruling(self._admitted(basis), self.audits)
+
+    @cached_property
+    def audits(self) -> list[Audit]:
+        by_role = sorted(self.compared.items(), key=lambda item: item[0][1] != "current")
+        return [self.duel.audit(handle, role, tasks) for (handle, role), tasks in by_role if tasks]
+
+    async def _seek_gain(self) -> Basis | None:
+        in_sample = self.step.catalog.in_sample
+        pools = [self.evidence(handle) for handle in self.suite.current]
+        shown = frozenset() if in_sample else self.candidate.shown
+        order = in_turn(self._fair(pool, pool.for_gain(self.kind, shown)) for pool in pools)
+        if not self.exact:
+            gain = await sampled_gain(self.duel, order, reruns=self.kind == Kind.NOISY)
+            self._file("current", pools, gain.tasks)
+            return ("seen" if in_sample else "unseen") if gain.shown else None
+        gain = await exact_gain(self.duel, order)
+        self._file("current", pools, gain.tasks)
+        unseen = fixed_among(self.duel, gain.tasks)
+        if in_sample:
+            return "seen" if unseen else None
+        if gain.shown:
+            return "unseen"
+        # A rare fault may have no other instance. Then the tasks that were shown can back it up.
+        told = [t for p in pools for t in self._fair(p, p.tasks) if t.identity in shown]
+        [told] = await self.duel.pick([told], len(told), most=FAILING)
+        if unseen + len(told) < FEWEST_FIXED or (not unseen and len(gain.tasks) > len(told)):
+            return None
+        await self.duel.run(told)
+        self._file("seen", pools, told)
+        seen = fixed_among(self.duel, told)
+        if unseen + seen < FEWEST_FIXED or (not unseen and len(gain.tasks) > seen):
+            return None
+        return "unseen" if unseen else "seen"
+
+    def _fair(self, pool: Evidence, tasks: Sequence[Task]) -> list[Task]:
+        """Without those that the candidate could pass by rote, and those that look wrong."""
+        candidate, in_sample = self.candidate, self.step.catalog.in_sample
+        added = "\n".join(candidate.skill.lines_not_in(candidate.parent))
+        doubted = {task.identity for task in suspects(pool.account, pool.tasks)}
+
+        def by_rote(task: Task) -> bool:
+            if not (pool.note(task).shown or task.identity in candidate.shown):
+                return False
+            named = not in_sample and pool.likeness.singles_out(added, task)
+            return named or copied(task, candidate.skill)
+
+        return [task for task in tasks if task.identity not in doubted and not by_rote(task)]
+
+    async def _seek_harm(self, handles: Sequence[str]) -> Sequence[str]:
+        if not handles:
+            return ()
+        suite, duel = self.suite, self.duel
+        wider = WIDER if self.earlier or suite.goal == Goal.SHORTER else 1
+        size = breadth(len(suite.current) + len(suite.historical))
+        broken = {p.task for attempt in self.earlier for a in attempt.audits for p in a.broke}
+        rotation = self.step.settings.seed, self.step.index, self.candidate.skill.digest
+        # Where results can be luck, a task that a repair was fitted to would flatter it.
+        barred = frozenset() if self.exact else self.candidate.shown
+        orders = {
+            handle: [
+                task
+                for task in self.evidence(handle).for_harm(self.kind, broken, rotation)
+                if not duel.runs(task) and task.identity not in barred
+            ]
+            for handle in handles
+        }
+        if self.exact:
+            gained = {h: self._gained(h) for h in suite.current}
+            # Widen where it went wrong. With many capabilities, all at once would cost too much.
+            everywhere = len(handles) < len(suite.historical) or size > breadth(
+                len(handles) * wider
+            )
+            harm = await exact_harm(
+                duel, orders, size * (wider if everywhere else 1), gained, self._excused
+            )
+        else:
+            harm = await sampled_harm(duel, orders, size * wider, reruns=self.kind == Kind.NOISY)
+        for handle, tasks in harm.tasks.items():
+            self.compared[handle, "guard" if handle in suite.current else "historical"] = [*tasks]
+        return harm.harmed
+
+    def _gained(self, handle: str) -> list[Task]:
+        return self.compared.get((handle, "current"), []) + self.compared.get((handle, "seen"), [])
+
+    def _excused(self, handle: str, task: Task) -> bool:
+        """A wrong answer, which the parent gave by chance, must not veto the right rule."""
+        [(old, new)] = self.duel.bouts[task.identity]
+        pool = self.evidence(handle)
+        if new.value >= old.value or not pool.likeness.at_odds(task, new.execution.output):
+            return False
+        like = pool.likeness.like(task)
+        fell = (bouts[0] for other, bouts in self.duel.bouts.items() if other in like)
+        return sum(after.value < before.value for before, after in fell) < FEWEST_FIXED
+
+    def _file(self, role: AuditRole, pools: Sequence[Evidence], tasks: Sequence[Task]) -> None:
+        for pool in pools:
+            own = {task.identity for task in pool.tasks}
+            self.compared[pool.handle, role] = [task for task in tasks if task.identity in own]
+
+    def _refused(self, harmed: Sequence[str]) -> Ruling:
+        audits = [audit for audit in self.audits if audit.bank in harmed]
+        broken = counted(sum(len(audit.broke) for audit in audits), "task")
+        verdict = Verdict(admitted=False, reason=f"it loses on {broken}", cause=Cause.HARM)
+        fixed = [(a, p) for a in self.audits if a.role == "current" for p in a.fixed]
+        hints = fixed[: min(MOST_SHOWN_FIXED, len(fixed) // 4)]
+        chosen = [*to_show(self.step, audits, self.candidate.shown), *hints]
+        return Ruling(verdict, self.audits, as_audits(chosen))
+
+    def _no_gain(self) -> str:
+        if not any(audit.fixed for audit in self.audits):
+            return "it gains nothing"
+        if self.exact:
+            return "it gains nothing beyond a lone task, or those that the writer saw"
+        return "it gains nothing that could not be chance"
+
+    def _admitted(self, basis: Basis | None) -> Verdict:
+        guarded = {
+            handle: self.duel.changes(tasks)
+            for (handle, role), tasks in self.compared.items()
+            if role in ("guard", "historical") and tasks
+        }
+        strength = _no_loss(guarded)
+        if basis is None:
+            reason = "no capability loses"
+            return Verdict(admitted=True, reason=reason, cause=Cause.NO_LOSS, strength=strength)
+        seen = "were shown to the writer" if basis == "seen" else "the writer was not shown"
+        luck = f"luck passes this test {EARLY_ERROR + FINAL_ERROR:.0%} of the time at most"
+        return Verdict(
+            admitted=True,
+            reason=f"it gains on tasks that {seen}",
+            cause=Cause.GAIN,
+            basis=basis,
+            strength=f"{'the agent repeats its results' if self.exact else luck}; {strength}",
+        )
+
+
+def _no_loss(guarded: Mapping[str, list[float]]) -> str:
+    pooled = stats.strength([change for changes in guarded.values() for change in changes])
+    if len(guarded) < 2:
+        return f"where harm could show, {pooled}" if guarded else "no other task could show harm"
+    weakest = stats.strength(min(guarded.values(), key=lambda changes: len(changes) + sum(changes)))
+    return f"where harm could show, {pooled} (in the least tested capability, {weakest})"
+
+
+def to_show(step: Step, audits: Sequence[Audit], shown: frozenset[str]) -> list[tuple[Audit, Pair]]:
+    """Half of the broken tasks at most, so that the others can judge the repair."""
+    placements = step.catalog.placements
+    by_role = (
+        [(audit, p) for p in sorted(audit.broke, key=_change) if placements[p.task].role == role]
+        for role in ("bank", "stream")
+        for audit in audits
+    )
+    broken = sorted(in_turn(by_role), key=lambda item: item[1].task not in shown)
+    return broken[: max(1, min(MOST_SHOWN_BROKEN, len(broken) // 2))]
+
+
+def as_audits(chosen: Sequence[tuple[Audit, Pair]]) -> list[Audit]:
+    return [audit.model_copy(update={"pairs": (pair,)}) for audit, pair in chosen]
+
+
+def _change(pair: Pair) -> float:
+    return pair.change
