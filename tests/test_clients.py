@@ -148,6 +148,14 @@ def test_one_denied_tool_is_scored_with_a_warning(mock, kind):
     assert [notice for notice in notices if "denied" in notice and "touch x" in notice]
 
 
+def test_a_denial_that_codex_only_logs_is_seen_too(mock):
+    config = mock.home / ".codex/config.toml"
+    config.write_bytes(b'approval_policy = "never"\n' + config.read_bytes())
+    mock.script, notices = lambda asked: "Done." if asked.results else forbidden(asked), []
+    assert run("codex", notices=notices).output == "Done."
+    assert ["denied" in notice for notice in notices] == [True]
+
+
 @both
 def test_denials_in_most_runs_stop_the_command(mock, kind):
     mock.script = lambda asked: "yes" if asked.results else forbidden(asked)

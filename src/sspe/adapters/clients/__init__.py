@@ -90,7 +90,7 @@ class Client:
 
     def _read(self, finished: Finished) -> Transcript:
         try:
-            transcript: Transcript = self.dialect.read(events_in(finished.stdout))
+            transcript: Transcript = self.dialect.read(events_in(finished.stdout), finished.stderr)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Unavailable(
                 f"Cannot read the output of {self.kind} ({type(error).__name__}: {error!s:.200}). "

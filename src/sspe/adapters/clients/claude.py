@@ -58,7 +58,7 @@ def _trigger_settings() -> dict[str, Any]:
     return own | {"enabledPlugins": {}, "disableSkillShellExecution": True}
 
 
-def read(events: list[dict[str, Any]]) -> Transcript:
+def read(events: list[dict[str, Any]], log: str) -> Transcript:
     transcript = Transcript()
     for event in events:
         if event.get("type") in ("assistant", "user"):

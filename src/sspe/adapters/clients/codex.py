@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 HOW_TO_ALLOW = "If the task needs it, allow it in Codex's own configuration"
 SKILLS = ".agents/skills"  # in a project
 BY_NAME = r"\${}(?![\w-])"  # a request that loads a skill outright
+REJECTED = re.compile(r"tools::router: error=(.*\b[Rr]eject.*)")
 FEATURES_OFF = {
     "agent": (),
     "trigger": ("omit_skill_descriptions", "plugins"),
@@ -76,7 +78,7 @@ def _mcp_servers() -> list[str]:
     return []
 
 
-def read(events: list[dict[str, Any]]) -> Transcript:
+def read(events: list[dict[str, Any]], log: str) -> Transcript:
     transcript = Transcript()
     for event in events:
         transcript.retrying = str(event["message"]) if event.get("type") == "error" else ""
@@ -95,6 +97,8 @@ def read(events: list[dict[str, Any]]) -> Transcript:
                 transcript.error = str(event["error"]["message"]) or "The turn failed."
             case "error":
                 transcript.error = str(event["message"]) or "The turn failed."
+    # With approvals off, only its log tells of a denial.
+    transcript.denied = transcript.denied or REJECTED.findall(log)
     return transcript
 
 
