@@ -1,6 +1,7 @@
 """The SQLite file under a journal: its connection, threads, forks and errors."""
 
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -16,6 +17,10 @@ from sspe.core.errors import InputError, Unavailable
 from sspe.store.migrations import FORMAT_VERSION, migrate
 
 BUSY_SECONDS = 60  # to wait for another process's write
+NETWORK = re.compile(
+    r"nfs4?|cifs|smb\w*|afpfs|afs|webdav|davfs|9p|lustre|ceph|gpfs|beegfs|(fuse\.)?glusterfs"
+    r"|fuse\.(sshfs|gcsfuse|s3fs|rclone|juicefs|blobfuse2?)"
+)
 
 
 class Database:
@@ -100,10 +105,11 @@ class Database:
         return version
 
     def _bring_up_to_date(self) -> None:
-        if self._version() == FORMAT_VERSION:
+        if (version := self._version()) == FORMAT_VERSION:
             return
         with self as connection:
-            _use_a_log(connection)
+            if self.path and not (version or self.in_memory or _is_on_a_network(self.path)):
+                _use_a_log(connection)
             with self.transaction():
                 migrate(connection, self._version())  # another process may have come first
             connection.execute("PRAGMA wal_checkpoint")  # readers look at the file's own header
@@ -120,6 +126,18 @@ def _connect(target: Path | str) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def _is_on_a_network(path: Path) -> bool:
+    """SQLite's write-ahead log needs shared memory, which machines do not share."""
+    import psutil
+
+    path = path.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    # Of two at one place, the later hides the earlier.
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    remote = mount and (NETWORK.fullmatch(mount.fstype) or "remote" in mount.opts.split(","))
+    return bool(remote) or path.drive.startswith("\\\\")
 
 
 def _use_a_log(connection: sqlite3.Connection) -> None:

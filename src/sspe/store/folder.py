@@ -19,7 +19,7 @@ from sspe.core.events import Listener, Notice, ignore
 from sspe.core.skill import Skill
 from sspe.store.hand_edits import as_edited, changed_files, differing
 from sspe.store.journal import FILE_NAME, Journal
-from sspe.store.records import Kind, Setup
+from sspe.store.records import Erasure, Kind, Setup
 from sspe.store.skill_files import write_file, write_skill
 
 UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
@@ -131,6 +131,11 @@ class Run:
             self._catalog.add(placement)
             self._catalog_position = position
         return self._catalog
+
+    @property
+    def erased(self) -> set[str]:
+        """Tasks that may never join again."""
+        return {task for _, done in self.journal.read("erasure", Erasure) for task in done.tasks}
 
     def remembered(self, path: str | os.PathLike[str]) -> str:
         """A path from the run's folder, which stays right when a project is moved or copied."""

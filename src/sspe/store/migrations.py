@@ -24,9 +24,9 @@ TABLES = (
         count = count + 1, unpriced = unpriced + excluded.unpriced, cost = cost + excluded.cost,
         input = input + excluded.input, output = output + excluded.output;
     END""",
-    """CREATE TRIGGER never_erased BEFORE DELETE ON records
-        BEGIN SELECT RAISE(ABORT, 'records are sealed'); END""",
 )
+NEVER_ERASED = """CREATE TRIGGER never_erased BEFORE DELETE ON records
+    BEGIN SELECT RAISE(ABORT, 'records are sealed'); END"""
 SEAL = """CREATE TRIGGER never_changed BEFORE UPDATE ON records
     BEGIN SELECT RAISE(ABORT, 'records are sealed'); END"""
 UNSEAL = "DROP TRIGGER never_changed"
@@ -44,7 +44,7 @@ JSON_REPLIES = {
 
 
 def _format_1(db: Connection) -> None:
-    for statement in (*TABLES, SEAL):
+    for statement in (*TABLES, NEVER_ERASED, SEAL):
         db.execute(statement)
 
 

@@ -70,6 +70,11 @@ class Epoch(Record):
     time: float
 
 
+class Erasure(Record):
+    tasks: tuple[str, ...]  # identities
+    time: float
+
+
 class Leftover(Record):
     """What a step of an earlier format had paid for when it stopped."""
 
