@@ -152,7 +152,6 @@ class PartMender(World):
         return f'<skill part="{self.part}">\nKnow amber.\nKnow birch.\nKnow cedar.\n</skill>'
 
 
-@pytest.mark.xfail(reason="the writer takes one part")
 def test_named_parts_are_mended_beside_their_own_files():
     for name, text in {"router.md": "Route.\n", "old.md": OLD, "new.md": TRADE}.items():
         write(name, text)
@@ -180,7 +179,6 @@ def test_bad_parts_are_named(new, cause):
         sspe.check("router=a.md,answer=a.md", new, make_tasks(), agent=in_parts)
 
 
-@pytest.mark.xfail(reason="the writer takes one part")
 def test_a_library_is_mended_beside_its_folder():
     for folder, text in (("old", OLD), ("new", TRADE)):
         write(f"{folder}/answer/SKILL.md", text)

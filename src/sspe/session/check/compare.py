@@ -104,13 +104,17 @@ class Checker:
     async def _repaired(self, judge: RepairJudge) -> Repair:
         engine = self.selection.engine
         guidance = f"{engine.settings.guidance} {UPGRADED * bool(self.upgrade)}".strip()
+        settings = replace(with_writer(engine.settings), gate="careful", guidance=guidance)
         step = Step(
             skill=self.old.skill,
             episodes=(),
             state={},
             index=0,
             planned=0,
-            settings=replace(with_writer(engine.settings), gate="careful", guidance=guidance),
+            # The judge holds the limits, on all the tasks.
+            settings=replace(
+                settings, max_task_tokens=None, max_task_cost=None, max_task_seconds=None
+            ),
             catalog=self.groups.catalog,
             rollouts=judge.edit.new.rollouts,
             calls=engine.calls("repair"),

@@ -8,7 +8,7 @@ from statistics import fmean
 from sspe.core import stats
 from sspe.core.costs import CostChange, breaches
 from sspe.core.data import Task, counted
-from sspe.core.entries import Audit, Cause, Pair, Verdict
+from sspe.core.entries import Audit, Cause, Verdict
 from sspe.core.options import MethodOptions
 from sspe.session.check.results import Finding, GroupCheck
 from sspe.session.check.sides import Match
@@ -57,11 +57,7 @@ class Report:
 
     @property
     def audits(self) -> tuple[Audit, ...]:
-        """For the writer, who should not chase a difference that is only chance."""
-        return tuple(
-            Audit(bank=handle, version="", role="historical", pairs=_believed(group), graded=True)
-            for handle, group in self.groups.items()
-        )
+        return tuple(as_audit(*each) for each in self.groups.items())
 
     @property
     def warnings(self) -> list[str]:
@@ -152,9 +148,11 @@ def _mean_change(trials: Sequence[Trial]) -> float:
     return fmean(fmean(trial.changes) for trial in trials)
 
 
-def _believed(group: Group) -> tuple[Pair, ...]:
+def as_audit(handle: str, group: Group) -> Audit:
+    """For the writer, who should not chase a difference that is only chance."""
     changed = {trial.task.identity for trial in (*group.fixed, *group.broke)}
-    return tuple(
+    pairs = tuple(
         pair if pair.task in changed else pair.model_copy(update={"candidate": pair.parent})
         for pair in (trial.typical for trial in group.trials)
     )
+    return Audit(bank=handle, version="", role="historical", pairs=pairs, graded=True)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from sspe.core.entries import Cause, Verdict
+from sspe.core.entries import Audit, Cause, Verdict
 from sspe.core.options import MethodOptions
 from sspe.core.skill import Skill
 from sspe.methods.candidate import Ruling
-from sspe.session.check.findings import Report
-from sspe.session.check.sides import Match
+from sspe.session.check.findings import Report, as_audit
+from sspe.session.check.sides import Match, Side
 from sspe.session.check.suite import Groups
 
 
@@ -27,20 +27,21 @@ class RepairJudge:
         report = self.reports[candidate.digest] = await Report.of(
             Match(self.edit.old, side), self.groups.members, self.limits, strict=self.strict
         )
-        verdict = report.verdict
-        if verdict.admitted and await self._gives_up_gains(Match(self.edit.new, side), report):
+        if report.verdict.admitted and (lost := await self._lost_gains(side, report)):
             reason = "it gives up some of the edit's gain"
             verdict = Verdict(admitted=False, cause=Cause.LOST_EDIT, reason=reason)
-        return Ruling(verdict, report.audits)
+            return Ruling(verdict, report.audits, lesson=lost)
+        return Ruling(report.verdict, report.audits)
 
-    async def _gives_up_gains(self, against_edit: Match, repair: Report) -> bool:
+    async def _lost_gains(self, side: Side, repair: Report) -> list[Audit]:
+        """Of the repair against the edit, on the tasks that the edit fixed."""
         before = self.found.groups
         gained = {h: [t.task for t in group.fixed] for h, group in before.items() if group.fixed}
-        if not gained:
-            return False
+        groups = await Match(self.edit.new, side).compare(gained, strict=True) if gained else {}
         # A group that lost on balance owes no net gain, so a plain revert would pass there.
-        return any(
-            before[handle].regressed or repair.groups[handle].net < before[handle].net
-            for handle, group in (await against_edit.compare(gained, strict=True)).items()
+        return [
+            as_audit(handle, group)
+            for handle, group in groups.items()
             if group.regressed
-        )
+            and (before[handle].regressed or repair.groups[handle].net < before[handle].net)
+        ]

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.data import Role, Task, counted
 from sspe.core.errors import InputError
+from sspe.methods import SSPE_METHODS
+from sspe.methods.memory import UNFILED
+from sspe.methods.standing import evidence
 from sspe.session.evaluate import Selection
 from sspe.session.narration import capability_name
 from sspe.session.results import NO_GROUP
@@ -72,15 +75,11 @@ def _add_banks(groups: Groups, run: Run, scorable: set[str]) -> None:
     def add(name: str, tasks: Iterable[Task], role: Role = "bank") -> None:
         groups.add(name, [task for task in tasks if task.identity in scorable], role)
 
-    banks = {bank.handle: list(bank.tasks) for bank in catalog.banks()}
-    if catalog.discover:
-        known = run.journal.snapshot().state.get("capabilities", {})
-        banks = {handle: catalog.active(each.get("bank", [])) for handle, each in known.items()}
-        banks["unfiled"] = catalog.reserve()  # less those added above
-    for handle, bank in banks.items():
-        name = capability_name(handle, catalog)
-        add(name, bank)
-        add(f"{name} (guards)", catalog.active(guards[handle][-MOST_GUARDS:]), "stream")
+    ours = run.setup.settings["method"] in SSPE_METHODS
+    for pool in evidence(run.journal.snapshot().state if ours else {}, catalog):
+        name = capability_name(pool.handle, catalog) if pool.handle != UNFILED else "unfiled"
+        add(name, (task for task in pool.tasks if task.identity in catalog.bank_order))
+        add(f"{name} (guards)", catalog.active(guards[pool.handle][-MOST_GUARDS:]), "stream")
 
 
 def _guards(run: Run) -> defaultdict[str, list[str]]:

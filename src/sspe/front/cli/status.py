@@ -1,0 +1,18 @@
+"""`sspe status`."""
+
+from typing import TYPE_CHECKING
+
+from sspe.front.cli.frame import from_config
+from sspe.front.cli.runs import RunFolder, run_folder
+
+if TYPE_CHECKING:
+    from sspe.front.cli.terminal import Terminal
+
+
+@from_config("run")
+def status(terminal: "Terminal", run: RunFolder = None) -> None:
+    """Show each capability against its best, with conflicts, suspects and what to do next."""
+    from sspe.front.cli.status_output import show_status
+    from sspe.session import status as standing
+
+    show_status(terminal, standing.status(run_folder(run), terminal))

@@ -1,0 +1,62 @@
+"""A run's status, in the terminal."""
+
+from collections.abc import Sequence
+
+from sspe.core.data import counted, percent
+from sspe.front.cli.check_output import show_diff
+from sspe.front.cli.show import shortened
+from sspe.front.cli.terminal import Terminal
+from sspe.session.status import CapabilityStatus, Status, TaskShown
+
+HEADER = ["Capability", "Now", "Best", "At entry", "Failing", "Evidence", "Standing"]
+LEVELS = {
+    "at_best": "at its best",
+    "behind": "behind, unconfirmed",
+    "slipped": "SLIPPED",
+    "unmeasured": "not run under this skill",
+}
+SIDE_SHOWN, SUSPECTS_SHOWN = 5, 25
+
+
+def show_status(terminal: Terminal, status: Status) -> None:
+    terminal.data(status)
+    done = f"{counted(status.steps, 'step')} and {counted(status.commits, 'commit')}"
+    terminal.say(f"{status.run} stands at entry {status.entry}, after {done}.\n")
+    if status.capabilities:
+        terminal.table(HEADER, ([n, *_cells(each)] for n, each in status.capabilities.items()))
+        terminal.say("Audits choose their tasks, so these scores are no estimate for new ones.")
+    else:
+        terminal.say("It has no capability yet.")
+    for conflict in status.conflicts:
+        what = "whatever fixed the new side broke the old"
+        terminal.say(f"\nConflict in {conflict.capability}: {what}.", "yellow")
+        _show_tasks(terminal, "New side", conflict.new, SIDE_SHOWN)
+        _show_tasks(terminal, "Old side", conflict.old, SIDE_SHOWN)
+    if status.suspects:
+        terminal.say("\nThese answers are at odds with those of like tasks.", "yellow")
+        _show_tasks(terminal, "Suspect", status.suspect_tasks, SUSPECTS_SHOWN)
+    if waiting := status.pending:
+        terminal.say(f"\nWaiting for approval since entry {waiting.entry}: {waiting.summary}")
+        show_diff(terminal, waiting.diff)
+        if waiting.strength:
+            terminal.say(f"Its evidence: {waiting.strength}.")
+    terminal.say("\nNext:" if status.next else "\nNothing needs you. Evolve again with new tasks.")
+    for advice in status.next:
+        terminal.say(f"- {advice}")
+
+
+def _cells(each: CapabilityStatus) -> list[object]:
+    return [
+        *("" if score is None else percent(score) for score in (each.now, each.best)),
+        "" if each.best_entry is None else each.best_entry,
+        each.failing,
+        f"{each.compared} of {counted(each.tasks, 'task')}, {each.fresh} under this skill",
+        LEVELS[each.level] + ", resting" * each.resting,
+    ]
+
+
+def _show_tasks(terminal: Terminal, title: str, tasks: Sequence[TaskShown], most: int) -> None:
+    rows = ([t.id, shortened(t.input), shortened(" | ".join(t.expected), 40)] for t in tasks[:most])
+    terminal.table([title, "Input", "Expected"], rows)
+    if more := len(tasks[most:]):
+        terminal.say(f"And {more} more; --json lists them all.")

@@ -1,0 +1,215 @@
+"""`sspe status`: each capability now against its best, and what to do next. Nothing is run."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Literal, Self
+
+from sspe.core.data import Bank, Record, Task, counted
+from sspe.core.entries import NOTICEABLE, Entry
+from sspe.core.events import Listener, ignore
+from sspe.methods import SSPE_METHODS
+from sspe.methods.standing import Standing, evidence, standings
+from sspe.session.narration import capability_name
+from sspe.store.folder import Run
+
+MOST_NAMED = 5  # capabilities in one piece of advice
+Level = Literal["at_best", "behind", "slipped", "unmeasured"]
+
+
+class CapabilityStatus(Record):
+    """`now` and `best` are mean scores on the same `compared` tasks, where a pass is 1."""
+
+    level: Level  # behind: it scores less than it did, which no test has yet confirmed
+    now: float | None
+    best: float | None
+    best_entry: int | None
+    tasks: int
+    compared: int
+    fresh: int  # tasks that have run under the present skill
+    failing: int
+    resting: bool
+
+
+class TaskShown(Record):
+    id: str
+    capability: str
+    input: str
+    expected: list[str]
+
+    @classmethod
+    def of(cls, task: Task, capability: str) -> Self:
+        expected = task.answers or list(task.expectations)
+        return cls(id=task.label, capability=capability, input=task.text, expected=expected)
+
+
+class Conflict(Record):
+    """Like tasks with other answers. Each revision that fixed the new side broke the old."""
+
+    capability: str
+    new: list[TaskShown]
+    old: list[TaskShown]
+
+
+class Waiting(Record):
+    entry: int
+    summary: str
+    strength: str
+    diff: str
+
+
+class Status(Record):
+    run: str
+    entry: int
+    steps: int
+    commits: int
+    capabilities: dict[str, CapabilityStatus]
+    conflicts: list[Conflict]
+    suspects: list[str]  # ids
+    suspect_tasks: list[TaskShown]
+    pending: Waiting | None
+    next: list[str]
+
+
+def status(folder: Path, emit: Listener = ignore) -> Status:
+    with Run(folder, emit, reader=True) as run:
+        run.mention_edits()
+        snapshot, catalog, entries = run.journal.snapshot(), run.catalog, [*run.journal.entries()]
+        state = snapshot.state if run.setup.settings["method"] in SSPE_METHODS else {}
+        found = standings(state, catalog, snapshot.skill)
+        if "ledger" not in state or run.setup.settings["gate"] != "careful":
+            found = list(_from_audits(found, evidence(state, catalog), entries))
+        named = {capability_name(each.handle, catalog): each for each in found}
+        first_entry = {entry.skill: entry.number for entry in reversed(entries)}
+        suspects = [TaskShown.of(t, name) for name, each in named.items() for t in each.suspects]
+        result = Status(
+            run=str(folder),
+            entry=snapshot.entry,
+            steps=snapshot.steps,
+            commits=snapshot.commits,
+            capabilities={
+                name: _capability(each, first_entry, snapshot.skill) for name, each in named.items()
+            },
+            conflicts=[
+                _conflict(name, *each.conflict) for name, each in named.items() if each.conflict
+            ],
+            suspects=[task.id for task in suspects],
+            suspect_tasks=suspects,
+            pending=_waiting(run),
+            next=[],
+        )
+        unfinished = run.journal.count("batch") - snapshot.steps
+        return result.model_copy(update={"next": list(_advice(result, unfinished))})
+
+
+def _capability(found: Standing, first_entry: dict[str, int], skill: str) -> CapabilityStatus:
+    shared = [task for task in found.scores if task in found.best_scores]
+    now = fmean(found.scores[task] for task in shared or found.scores) if found.scores else None
+    best = fmean(found.best_scores[task] for task in shared) if shared else now
+    best_skill, level = found.best_skill, "unmeasured"
+    if now is not None and best is not None:
+        if found.slipped or now <= best - NOTICEABLE:
+            level = "slipped" if found.slipped else "behind"
+        elif found.fresh:
+            level, best_skill = "at_best", skill if now >= best + NOTICEABLE else best_skill
+            best = max(best, now)
+    return CapabilityStatus.model_validate(
+        {
+            "level": level,
+            "now": now,
+            "best": best,
+            "best_entry": first_entry.get(best_skill) if found.scores else None,
+            "tasks": found.tasks,
+            "compared": len(shared or found.scores),
+            "fresh": found.fresh,
+            "failing": sum(score < 1 for score in found.scores.values()),
+            "resting": found.resting,
+        }
+    )
+
+
+def _from_audits(
+    found: list[Standing], banks: list[Bank], entries: list[Entry]
+) -> Iterator[Standing]:
+    """Only the careful gate keeps a ledger. For any other run, the entries tell what was seen."""
+    seen: dict[str, dict[str, float]] = {entry.skill: {} for entry in entries}
+    for entry in entries:
+        marks = [(task.skill or "", task.task, task.mark) for task in entry.batch]
+        for attempt in entry.findings.attempts:
+            for pair in (pair for audit in attempt.audits for pair in audit.pairs):
+                marks.append((entry.parent, pair.task, pair.parent))
+                marks.append((attempt.skill, pair.task, pair.candidate))
+        for skill, task, mark in marks:
+            if skill in seen:
+                seen[skill][task] = 1.0 if mark.hard else min(mark.soft, 0.999)
+    present = entries[-1].skill
+    seen[present] = seen.pop(present)  # the latest, even after a rollback
+    for standing, bank in zip(found, banks, strict=True):
+        own = {task.identity for task in bank.tasks}
+        by_skill = {skill: {t: each[t] for t in own & each.keys()} for skill, each in seen.items()}
+        now = {task: score for each in by_skill.values() for task, score in each.items()}
+        leads = {skill: sum(each[t] - now[t] for t in each) for skill, each in by_skill.items()}
+        best = max(reversed([s for s in leads if by_skill[s]]), key=leads.__getitem__, default="")
+        yield replace(
+            standing,
+            scores=now,
+            fresh=len(by_skill[present]),
+            best_skill=best,
+            best_scores=by_skill.get(best, {}),
+        )
+
+
+def _conflict(name: str, new: Sequence[Task], old: Sequence[Task]) -> Conflict:
+    sides = ([TaskShown.of(task, name) for task in side] for side in (new, old))
+    return Conflict(capability=name, new=next(sides), old=next(sides))
+
+
+def _waiting(run: Run) -> Waiting | None:
+    return None
+
+
+def _advice(now: Status, unfinished: int) -> Iterator[str]:
+    """The most pressing first."""
+    run = f"--run {shlex.quote(now.run)}"
+
+    def retire(tasks: Sequence[TaskShown]) -> str:
+        ids = [task.id for task in tasks]
+        dashed = any(each.startswith("-") for each in ids)
+        return f"sspe retire {run} {'-- ' * dashed}{shlex.join(ids)}"
+
+    def those(names: list[str]) -> str:
+        more = len(names[MOST_NAMED:])
+        return ", ".join(names[:MOST_NAMED]) + f" and {more} more" * bool(more)
+
+    if now.pending:
+        yield f"A change waits for you: sspe approve {run}, or sspe reject {run} --why TEXT"
+    for conflict in now.conflicts:
+        yield (
+            f"In {conflict.capability}, decide which side holds, and correct or retire the other "
+            f"(--before DATE and --group G retire many at once). If the new side holds: "
+            f"{retire(conflict.old)}"
+        )
+    if now.suspects:
+        yield (
+            "Read the suspects' answers. Correct those that are wrong and evolve again, or drop "
+            f"them: {retire(now.suspect_tasks)}"
+        )
+    known = now.capabilities.items()
+    if lower := [(n, c) for n, c in known if c.level in ("slipped", "behind")]:
+        _, worst = min(lower, key=lambda item: (item[1].now or 0) - (item[1].best or 0))
+        yield (
+            f"Below their best: {those([name for name, _ in lower])}. To see what was lost: "
+            f"sspe check {worst.best_entry} {now.entry} {run}"
+        )
+    if unfinished > 0:
+        yield f"The run has {counted(unfinished, 'step')} to go: sspe evolve {run}"
+    elif unmeasured := [name for name, each in known if each.level == "unmeasured"]:
+        yield f"Not run under the present skill: {those(unmeasured)}. To score it: sspe eval {run}"
+    contested = {conflict.capability for conflict in now.conflicts}
+    if resting := [n for n, c in known if c.resting and c.failing and n not in contested]:
+        yield (
+            f"Resting after proposals that missed: {those(resting)}. Add tasks of that kind, or "
+            "evolve with --guidance or a stronger --model."
+        )
