@@ -19,7 +19,7 @@ from sspe.store.journal import Journal
 from sspe.store.records import Epoch, Recheck, Rechecked, Repeats
 
 PAUSE_SECONDS = 3600
-WAVE, MOST_RESULTS = 8, 48
+WAVE, MOST_RESULTS = 12, 48
 RECENT_ENTRIES = 8  # whose skills fill the sample, if the current one has too few results
 FIRST_REPLICATE = 1_000_000  # above any that a gate asks for
 # By Ville's inequality, each of the two directions reaches the odds by chance once in 80 times.
