@@ -27,9 +27,13 @@ PATH = rf"{NAME}(?:[ -]\w+){{0,3}}(?:\.\w+|\[\w+\])*"  # columns have spaces and
 FIELD = rf"\{{(?P<field>{PATH}|\d)(?:!(?P<convert>[rsa]))?(?::(?P<spec>[^{{}}\s][^{{}}\n]*))?\}}"
 DOLLAR = r"(?<![\w$])\$(?P<bare>[A-Za-z_][A-Za-z0-9_]++)(?![${])(?:\[\d+\])?"
 PERCENT = rf"%\((?P<percent>{NAME})\)(?P<percent_spec>[-+#0]?\d*(?:\.\d+)?[sdifgr])"
+# LaTeX's braces, and a Python f-string's.
+FOREIGN = r"""(?:\\[A-Za-z]{2,}|\^)(?:\{[^{}]*\})+|\bf(?:"[^"\n]*"|'[^'\n]*')"""
+# A block in a named language, unless a placeholder is all that it holds.
+CODE_SAMPLE = re.compile(r"^ *```\w+\r?\n(?![^\w\n]*\w+[^\w\n]*\n *```).*?^ *```", re.M | re.S)
 IN_FORMAT = re.compile(rf"(?P<escape>\{{\{{|\}}\}})|{FIELD}|{DOLLAR}")
 ANY_STYLE = re.compile(
-    r"(?P<latex>(?:\\[A-Za-z]{2,}|\^)(?:\{[^{}]*\})+)|(?P<escape>\$\$|%%)"
+    rf"(?P<foreign>{FOREIGN})|(?P<escape>\$\$|%%)"
     r"|(?P<statement>\{%[-+]?\s*\w[^{}]*%\})"
     rf"|\{{\{{(?P<third>\{{)?(?:\s*(?P<double>{PATH})\s*|[-#/^>&~]?\s*[.$]?\w[^{{}}]*)"
     r"\}\}(?(third)\})"
@@ -67,12 +71,12 @@ def names(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _style(text: str) -> Style:
-    found = _matches(text, "loose")
+    found = _matches(CODE_SAMPLE.sub("", text), "loose")
     if not found:
         return "loose"
     single = any(m["field"] and not re.search("[ -]", m["field"]) for m in found)
     likely: dict[Style, bool] = {
-        "format": single and not SURELY_JINJA.search(text),
+        "format": single and not (SURELY_JINJA.search(text) or re.search(FOREIGN, text)),
         "jinja": any(m[0].startswith(("{{", "{%")) for m in found),
         # A name in capitals is the shell's, or a coding agent's.
         "dollar": any((m["braced"] or m["bare"] or "").islower() for m in found),
@@ -83,7 +87,7 @@ def _style(text: str) -> Style:
 
 def _matches(text: str, style: Style) -> list[re.Match[str]]:
     found = (IN_FORMAT if style == "format" else ANY_STYLE).finditer(text)
-    return [match for match in found if match.lastgroup not in ("escape", "latex")]
+    return [match for match in found if match.lastgroup not in ("escape", "foreign")]
 
 
 def _path(match: re.Match[str]) -> str | None:

@@ -52,7 +52,8 @@ class NamedFiles:
         plain = unquote(URL.sub(" ", text)).replace("\\_", "_").replace("\\", "/")
         for module, members in MODULE.findall(text):
             path = module.replace(".", "/")
-            plain += "".join(f" {path}{m}.py" for m in ["", *re.findall(r"/\w+", "/" + members)])
+            inner = (f" {path}/{member}.py" for member in re.findall(r"\w+", members))
+            plain += f" {path}.py {path}/__init__.py{''.join(inner)}"
         for base in dict.fromkeys([source.parent, self.root]):
             for path in named_in(plain.casefold(), base):
                 # Code names folders for its output, so only prose brings one.
@@ -143,7 +144,7 @@ def named_in(text: str, folder: Path, prefix: str = "") -> Iterator[Path]:
             continue
         start, path = r"(?<![a-z0-9_.-])(?<!\.\./)", re.escape(name)
         # Without a suffix or a slash, a name is just a word unless it is quoted or linked.
-        marked = rf"(?:[`\"']|\]\(|(?<!\.)\./){path}(?![a-z0-9_/-]|\.\w| \w)"
+        marked = rf"(?:[`\"']|\]\(){path}[`\"')]|(?<!\.)\./{path}(?![a-z0-9_/-]|\.\w)"
         if os.path.isdir(entry):
             if re.search(rf"{marked}|{start}{path}/(?![\w.-]*\w)", text):
                 yield entry
