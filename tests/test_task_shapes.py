@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from test_task_files import read
 
+import sspe
 from sspe.adapters.tasks import read_tasks
 from sspe.core.errors import InputError
 from sspe.session.settings import make_settings
@@ -354,3 +355,10 @@ def test_should_trigger_as_people_type_it(value, wanted):
     assert jsonl({"query": "a", "should_trigger": value})[0].should_trigger == wanted
     with pytest.raises(InputError, match="not true, false or the name of a skill"):
         jsonl({"query": "a", "should_trigger": "not sure"})
+
+
+def test_a_choice_passes_by_its_letter_or_its_text_and_another_option_fails():
+    row = {"question": ASKED, "options": TEXTS, "answer": "Copper"}
+    for reply, passed in (("B", 1), ("Copper.", 1), ("B. Copper", 1), ("A", 0), ("Cork", 0)):
+        result = sspe.evaluate([row], skill="Choose.\n", agent=lambda *_, said=reply: said)
+        assert result.accuracy == passed

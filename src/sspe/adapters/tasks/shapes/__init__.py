@@ -39,7 +39,7 @@ LOGS = Shape("logged runs", (), logs.read)
 SHAPES = (
     Shape("promptfoo", promptfoo.MARKS, promptfoo.read),
     Shape("LangSmith or Langfuse examples", (), each(examples.read)),
-    Shape("ShareGPT", (), each(sharegpt.read)),
+    Shape("ShareGPT", (*sharegpt.MARKS, "messages"), each(sharegpt.read)),
     Shape("Alpaca", alpaca.MARKS, each(alpaca.read)),
     Shape("", aliases.FLATTENED, each(aliases.regroup)),
     Shape("", names.OTHER_INPUT, each(aliases.read_input)),
@@ -56,10 +56,13 @@ SHAPES = (
 # A row with one of these may be a task, though it has no input under a name of ours.
 HOLDERS = (*promptfoo.MARKS, *examples.MARKS)
 OTHER_INPUTS = (*HOLDERS, *sharegpt.MARKS, *alpaca.MARKS, *names.OTHER_INPUT, *choices.SURE_STEMS)
+OUR_FIELDS = frozenset(names.FIELDS)
 
 
 def unpacked(entry: Entry, load: promptfoo_files.Load) -> Iterator[Entry] | None:
     """The rows of a value that holds several, or holds one in a wrapping. None, for any other."""
+    if isinstance(entry.value, dict) and entry.value.keys() <= OUR_FIELDS:
+        return None
     return (
         promptfoo_files.tests(entry, load)
         or squad.questions(entry)

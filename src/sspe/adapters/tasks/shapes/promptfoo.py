@@ -100,6 +100,13 @@ def _hidden(row: Row, test: Test, variables: dict[str, Any]) -> list[str]:
             f"the vars {', '.join(untold)} may tell the answer, so they are no part of the input. "
             "If the agent needs one, name it with --metadata.",
         )
+    given = [n for n in variables if n not in named + used and key_of(n) not in row.reading.shown]
+    if given[1:] and not row.reading.settings.input_field:
+        row.reading.note(
+            row.where,
+            f"no prompt says which vars the agent gets, so the input is all of "
+            f"{', '.join(sorted(given))}. To choose, give --input-field.",
+        )
     return named + used
 
 

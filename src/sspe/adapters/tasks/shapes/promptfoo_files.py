@@ -270,7 +270,7 @@ def _from_columns(row: dict[str, Any]) -> dict[str, Any]:
             for key, check in checks.items():
                 check |= {setting[2]: cell} if setting[1] in (key, "__expected") else {}
     test["vars"] = {name: cell or "" for name, cell in row.items() if not name.startswith("__")}
-    return test | {"assert": list(checks.values())}
+    return test | {"assert": [checks[key] for key in sorted(checks)]}
 
 
 def _in_cell(text: str) -> dict[str, Any]:
