@@ -46,6 +46,8 @@ def read(text):
         ("Search ./themes for one", THEMES),
         ("Read themes/{name}.md", THEMES),
         ("Read themes/*.md", THEMES),
+        ("Look in the themes directory", THEMES),
+        ("Read `{kind}/other.md`", {"more/other.md"}),
         ("from core.gif import Builder", {"core/gif.py", "core/data.json"}),
         ("from core import palette, gif", {"core/gif.py", "core/data.json"}),
         ("Run `python tool.py`", {"tool.py", "helper.py"}),

@@ -92,7 +92,8 @@ def test_a_code_sample_does_not_make_a_skill_a_template():
     sample = "```sh\nfor file in *; do echo $file {name}; done\n```\n"
     assert not faults(sample, sample + 'Use $HOME, and reply {"ok": true}.')
     assert templates.columns(Skill.of('Call print(f"{text}").')) == []
-    assert faults(real := "```python\n{code}\n```\n", real + 'Reply {"ok": true}.')
+    real = "```python\n{code}\n```\n"
+    assert faults(real, real + 'Reply {"ok": true}.')
 
 
 def test_a_word_in_braces_that_the_writer_added_can_go_again():

@@ -18,6 +18,8 @@ MOST_IN_A_FOLDER = 1000  # files; more is a project that the skill speaks of, no
 LINK = re.compile(r"\]\((?:\./)?([^)#\s:]+)")
 URL = re.compile(r"\b[a-z]+://[!#-&*-;=?-Z_a-z~]+", re.IGNORECASE)
 MODULE = re.compile(r"(?:\bfrom|\bimport|python3? -m) +\.?([\w.]+)(?: +import +\(?([\w, ]+))?")
+# A path that begins with a blank to fill in, as {language}/guide.md does.
+ANY_FOLDER = re.compile(r"(?:\{\w+\}|<[\w-]+>|(?<![*/])\*)/((?:\w[\w-]*/)*\w[\w-]*\.\w+)")
 FENCED = re.compile(r"^ *(```|~~~).*?^ *\1", re.MULTILINE | re.DOTALL)
 FILE = r"[\w./~-]*\w\.[A-Za-z]\w{0,7}"
 # A file that the reader is sent to, and not one that is merely spoken of, such as an output.
@@ -54,6 +56,9 @@ class NamedFiles:
             path = module.replace(".", "/")
             inner = (f" {path}/{member}.py" for member in re.findall(r"\w+", members))
             plain += f" {path}.py {path}/__init__.py{''.join(inner)}"
+        for rest in dict.fromkeys(ANY_FOLDER.findall(plain)):
+            if not os.path.exists(self.root / rest):  # else the blank is the skill's own folder
+                yield from sorted(self.root.glob(f"*/{rest}"))
         for base in dict.fromkeys([source.parent, self.root]):
             for path in named_in(plain.casefold(), base):
                 # Code names folders for its output, so only prose brings one.
@@ -146,7 +151,7 @@ def named_in(text: str, folder: Path, prefix: str = "") -> Iterator[Path]:
         # Without a suffix or a slash, a name is just a word unless it is quoted or linked.
         marked = rf"(?:[`\"']|\]\(){path}[`\"')]|(?<!\.)\./{path}(?![a-z0-9_/-]|\.\w)"
         if os.path.isdir(entry):
-            if re.search(rf"{marked}|{start}{path}/(?![\w.-]*\w)", text):
+            if re.search(rf"{marked}|{start}{path}(?:/(?![\w.-]*\w)| folder| directory)", text):
                 yield entry
             else:
                 yield from named_in(text, entry, f"{name}/")
