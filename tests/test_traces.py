@@ -4,6 +4,7 @@ import asyncio
 import csv
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import exports
@@ -14,6 +15,7 @@ from google.protobuf.json_format import MessageToDict
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from real_clients import READ, real_clients  # noqa: F401
 
 from sspe.adapters.tasks import read_all
 from sspe.adapters.traces import Line, is_trace, read_traces
@@ -187,6 +189,12 @@ def test_langfuse_as_csv():
     assert not task.recorded.score.hard
 
 
+def test_times_that_a_spreadsheet_rewrote_are_named():
+    rewritten = [span | {"start_time": "01/02/2026 14:13"} for span in langfuse_run("t2")]
+    [_], notes = read_records(*langfuse_run(), *rewritten)
+    assert "Left out 4 records whose time is not ISO 8601" in notes
+
+
 def test_langfuses_api():
     def camel(record):
         return {re.sub("_(.)", lambda m: m[1].upper(), k): v for k, v in record.items()}
@@ -223,6 +231,18 @@ def test_langfuses_older_traces(trace_has_input):
 def test_a_traced_functions_own_shapes(given, gave, task, reply):
     [read], _ = read_records(observation("t1", "root", "SPAN", given, gave))
     assert (read.input, read.recorded.execution.output) == (task, reply)
+
+
+def test_a_guardrails_own_model_call_is_not_the_reply():
+    asked = [{"role": "user", "content": "Is this safe?"}]
+    [task], _ = read_records(
+        *langfuse_run()[:3],
+        observation("t1", "guard", "GUARDRAIL", ANSWER, "safe", 24),
+        observation(
+            "t1", "inner", "GENERATION", asked, "Yes", 24, parent_observation_id="t1-guard"
+        ),
+    )
+    assert_whole(task)
 
 
 def test_the_applications_question_counts_and_not_the_filled_prompt():
@@ -327,6 +347,22 @@ def test_a_claude_code_session():
     assert second.recorded.execution.output == "Shipped."
     assert "1 turn that the user interrupted" in notes
     assert "1 line of a subagent" in notes
+
+
+@each(
+    ("words", "folder"),
+    [
+        (["claude", "-p"], ".claude/projects"),
+        (["codex", "exec", "--skip-git-repo-check", "-"], ".codex/sessions"),
+    ],
+)
+def test_a_real_clients_transcript(mock, words, folder):
+    mock.script = lambda asked: ANSWER if asked.results else asked.shell(f"echo {FOUND}")
+    subprocess.run(words, input=QUESTION, text=True, capture_output=True, check=True, timeout=60)
+    [task], _ = read(mock.home / folder)
+    run = task.recorded.execution
+    assert (task.input, run.output, run.usage.input_tokens) == (QUESTION, ANSWER, 2 * READ)
+    assert [step.role for step in run.trace if FOUND in str(step)] == ["assistant", "tool"]
 
 
 def test_a_codex_session():

@@ -6,7 +6,7 @@ from typing import Any
 
 from sspe.adapters.traces.content import answer
 from sspe.adapters.traces.ratings import Rating
-from sspe.adapters.traces.reading import Line, Reading
+from sspe.adapters.traces.reading import Line, Reading, time_of
 from sspe.adapters.traces.spans import Kind, Span
 from sspe.adapters.traces.usage import read_usage
 from sspe.adapters.traces.values import (
@@ -15,14 +15,13 @@ from sspe.adapters.traces.values import (
     number_of,
     own_metadata,
     parsed,
-    read_time,
     text_of,
 )
 
 NAME = "Langfuse"
 KINDS: dict[str, Kind] = {
     "GENERATION": "model", "TOOL": "tool", "RETRIEVER": "tool",
-    "SPAN": "work", "AGENT": "work", "CHAIN": "work",
+    "SPAN": "work", "AGENT": "work", "CHAIN": "work", "EVALUATOR": "check", "GUARDRAIL": "check",
 }  # fmt: skip
 OF_TRACES = {"session_id", "project_id", "html_path", "bookmarked", "observations", "scores"}
 OF_OWN_LOGS = {"score", "correction", "feedback", "rating", "liked", "thumbs"}
@@ -91,8 +90,8 @@ def _span(record: Mapping[str, Any], trace: str, line: Line) -> Span:
         parent=text_of(record.get("parent_observation_id")) or trace,
         kind=KINDS.get(str(record.get("type")).strip().upper(), "other"),
         name=text_of(record.get("name")),
-        start=read_time(first(record, "start_time", "timestamp")),
-        end=read_time(record.get("end_time")),
+        start=time_of(first(record, "start_time", "timestamp")),
+        end=time_of(record.get("end_time")),
         input=record.get("input"),
         output=record.get("output"),
         usage=read_usage(counts, first(record, "total_cost", "calculated_total_cost")),
@@ -116,7 +115,7 @@ def _score(record: Mapping[str, Any], line: Line) -> Rating:
         value=None if kind in ("TEXT", "CORRECTION") else graded,
         comment=text_of(words).strip() if kind == "TEXT" else comment,
         correction=answer(words).strip() if kind == "CORRECTION" else "",
-        time=read_time(first(record, "updated_at", "timestamp", "created_at")),
+        time=time_of(first(record, "updated_at", "timestamp", "created_at")),
         by_person=record.get("source") != "EVAL",
         where=line.where,
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 from sspe.adapters.traces.content import answer
 from sspe.adapters.traces.ratings import Rating
-from sspe.adapters.traces.reading import Line, Reading
+from sspe.adapters.traces.reading import Line, Reading, time_of
 from sspe.adapters.traces.spans import Kind, Span
 from sspe.adapters.traces.usage import read_usage
-from sspe.adapters.traces.values import fields_of, first, own_metadata, parsed, read_time, text_of
+from sspe.adapters.traces.values import fields_of, first, own_metadata, parsed, text_of
 
 NAME = "LangSmith"
 KINDS: dict[str, Kind] = {
@@ -37,7 +37,7 @@ def _run(run: Mapping[str, Any], line: Line, trace: str, parent: str) -> Iterato
     root = text_of(run.get("dotted_order")).partition(".")[0][-ID_LENGTH:]
     trace = text_of(run.get("trace_id")) or trace or root or parent or own
     metadata = own_metadata(fields_of(run.get("extra")).get("metadata"))
-    end = read_time(run.get("end_time"))
+    end = time_of(run.get("end_time"))
     yield Span(
         format=NAME,
         trace=trace,
@@ -45,7 +45,7 @@ def _run(run: Mapping[str, Any], line: Line, trace: str, parent: str) -> Iterato
         parent=parent,
         kind=KINDS.get(str(run["run_type"]).strip().lower(), "other"),
         name=text_of(run.get("name")),
-        start=read_time(run.get("start_time")),
+        start=time_of(run.get("start_time")),
         end=end,
         input=run.get("inputs"),
         output=run.get("outputs"),
@@ -78,7 +78,7 @@ def _feedback(record: Mapping[str, Any], line: Line) -> Rating:
         value=first(record, "score", "value"),
         comment=text_of(record.get("comment")).strip(),
         correction=_correction(record.get("correction")),
-        time=read_time(first(record, "modified_at", "created_at")),
+        time=time_of(first(record, "modified_at", "created_at")),
         by_person=source not in ("model", "auto_eval"),
         where=line.where,
     )

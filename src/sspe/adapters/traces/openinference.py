@@ -13,6 +13,7 @@ NAME = "OpenInference spans"
 KIND = "openinference.span.kind"
 KINDS: dict[str, Kind] = {
     "LLM": "model", "TOOL": "tool", "RETRIEVER": "tool", "CHAIN": "work", "AGENT": "work",
+    "EVALUATOR": "check", "GUARDRAIL": "check",
 }  # fmt: skip
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from sspe.adapters.traces import genai, openinference
 from sspe.adapters.traces.attributes import flat
 from sspe.adapters.traces.ratings import Rating
-from sspe.adapters.traces.reading import Line, Reading
+from sspe.adapters.traces.reading import Line, Reading, time_of
 from sspe.adapters.traces.spans import Span
-from sspe.adapters.traces.values import fields_of, first, parsed, read_time, text_of
+from sspe.adapters.traces.values import fields_of, first, parsed, text_of
 
 NAME = "OpenTelemetry spans"
 BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==")
@@ -68,8 +68,8 @@ def _span(fields: dict[str, Any], line: Line) -> Iterator[Span | Rating]:
         id=_id(first(fields, "span_id", "context.span_id")),
         parent=_id(first(fields, "parent_span_id", "parent_id")),
         name=text_of(fields.get("name")),
-        start=read_time(first(fields, "start_time_unix_nano", "start_time")),
-        end=read_time(first(fields, "end_time_unix_nano", "end_time")),
+        start=time_of(first(fields, "start_time_unix_nano", "start_time")),
+        end=time_of(first(fields, "end_time_unix_nano", "end_time")),
         failed=str(first(status, "code", "status_code", "own")).endswith(("2", "ERROR")),
         origin=line._replace(value=None),
     )
@@ -85,7 +85,7 @@ def _evaluation(
     event: Mapping[str, Any], attributes: Mapping[str, Any], targets: tuple[str, str], line: Line
 ) -> Iterator[Rating]:
     times = "time_unix_nano", "observed_time_unix_nano", "timestamp", "end_time_unix_nano"
-    about = Rating(targets, time=read_time(first(event, *times)), where=line.where)
+    about = Rating(targets, time=time_of(first(event, *times)), where=line.where)
     if rating := genai.evaluation(attributes, about):
         yield rating
 

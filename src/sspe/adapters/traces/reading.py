@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 from typing import Any, NamedTuple
 
+from sspe.adapters.traces.values import number_of, read_time
 from sspe.core.data import Message, Task, counted
 from sspe.core.feedback import verdict
 from sspe.core.text import clip
@@ -71,6 +72,13 @@ class Reading:
             for (noun, reason), places in self.left_out.items()
         ]
         return [*([summary] if runs else []), *self.remarks, *omissions]
+
+
+def time_of(value: Any) -> float | None:
+    """The order of spans decides which is the reply, and that of ratings which holds."""
+    if (time := read_time(value)) is None and value and number_of(value) is None:
+        raise LeftOut("whose time is not ISO 8601 (use the export as it came, not a sheet's copy)")
+    return time
 
 
 def task_input(asked: Sequence[Message]) -> str | tuple[Message, ...]:

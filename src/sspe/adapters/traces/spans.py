@@ -8,8 +8,9 @@ from typing import Any, Literal
 from sspe.adapters.traces.reading import Line
 from sspe.core.data import UNPRICED, Usage
 
-# work: an agent, a chain or a function. other: not about the agent, such as an HTTP request.
-Kind = Literal["model", "tool", "work", "other"]
+# work: an agent, a chain or a function. check: a guardrail or an evaluator, whose own model calls
+# are no reply. other: not about the agent, such as an HTTP request.
+Kind = Literal["model", "tool", "work", "check", "other"]
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,17 @@ class Node:
     def walk(self, *, into_tools: bool = True) -> Iterator["Node"]:
         """Parents first, and siblings by their start."""
         yield self
-        if into_tools or self.span.kind != "tool":
+        if into_tools or self.span.kind not in ("tool", "check"):
             for child in self.children:
                 yield from child.walk(into_tools=into_tools)
 
     def tops(self) -> Iterator["Node"]:
         """The outermost spans that are about the agent."""
-        if self.span.kind != "other":
-            yield self
-        else:
+        if self.span.kind == "other":
             for child in self.children:
                 yield from child.tops()
+        elif self.span.kind != "check":
+            yield self
 
 
 def trees(spans: Iterable[Span]) -> Iterator[Node]:
