@@ -10,6 +10,7 @@ from test_rules import evolve, roles
 from world import TOPICS, World, agent, make_tasks, solve, write_tasks
 
 import sspe
+from sspe.core.observation import Observation
 from sspe.store.folder import Run
 
 APP = Path(__file__).parents[1] / "examples" / "live_app.py"
@@ -75,7 +76,7 @@ def test_the_example_application_is_killed_halfway_and_loses_nothing(serve, task
         reported = {app.stdout.readline().removeprefix("reported ").strip() for _ in range(24)}
         app.kill()
     with Run(Path("run")) as run:
-        assert reported <= {task.text for _, task in run.journal.read("inbox", sspe.core.data.Task)}
+        assert reported <= {seen.task.text for _, seen in run.journal.read("inbox", Observation)}
     printed = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
     assert all(f"Know {topic}." in printed for topic in TOPICS[:3])
     streamed = [seen.task for entry in entries() for seen in entry.batch]

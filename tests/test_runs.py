@@ -182,7 +182,7 @@ def test_unusable_replies_degrade_and_the_run_goes_on():
         "remember",
         "review",
     }
-    assert [risk.level for risk in last.findings.risks] == ["uncertain"]
+    assert [risk.level for risk in last.findings.risks] == ["uncertain"] * 2
     assert "no idea" in next(iter(last.findings.diagnoses.values()))
 
 
@@ -313,6 +313,6 @@ def test_a_scripts_agent_changes_with_the_code_that_it_reaches_and_no_other():
         Path("app.py").write_text(SCRIPT.format(model=model, cap=cap), encoding="utf-8")
         return subprocess.check_output([sys.executable, "app.py"], encoding="utf-8").split()
 
-    spent = evolve(World()).rollouts
-    assert run("old", 1000) == run("old", 2000) == ["old", str(spent + 1)]
-    assert run("new", 2000) == ["new", str(spent + 2)]
+    evolve(World())
+    assert [run("old", 1000), run("old", 2000)] == [["old", "1"], ["old", "0"]]
+    assert run("new", 2000) == ["new", "1"]

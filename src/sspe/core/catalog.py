@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from sspe.core.data import Bank, Record, Role, Task
 
 
@@ -13,17 +15,25 @@ class Placement(Record):
     role: Role
     pool: str = ""  # the group whose boundary it follows; small groups share one
     retired: bool = False
+    withdrawn: bool = False  # retired by a person, so only a new answer brings it back
+    time: float | None = None  # when it joined, or its answer last changed
+    source: str | None = None  # of its latest observation. None in format 1.
+    overruled: dict[str, str] = Field(default_factory=dict)  # source -> what it said before that
+    inbox: int = 0  # reports up to this position are part of it
+    again: int = 0  # extra passes through the stream, one for each late correction
 
 
 class Catalog:
     def __init__(self, *, discover: bool = False, in_sample: bool = False) -> None:
         self.discover = discover  # bank tasks are a reserve that the memory operator files
         self.in_sample = in_sample  # every task is both streamed and audited
+        self.has_triggers = False
         self.placements: dict[str, Placement] = {}
         self.pool_of_group: dict[str | None, str] = {}
         self.counts: dict[str, Counter[Role]] = defaultdict(Counter)
         self.handles: dict[str, str] = {}  # pool -> opaque handle
         self.streamed: list[str] = []  # identities, in the order that they came
+        self.arrivals: list[str] = []  # likewise, and once more after each change
         self.bank_order: dict[str, int] = {}  # identity -> place among all bank tasks
         self._banked: dict[str, list[str]] = defaultdict(list)
         self._streams: dict[str, list[str]] = defaultdict(list)
@@ -36,8 +46,11 @@ class Catalog:
         self.placements[task.identity] = placement
         was_active = earlier is not None and not earlier.retired
         self.counts[pool][placement.role] += (not placement.retired) - was_active
+        if placement.role == "stream":
+            self.arrivals.append(task.identity)
         if earlier is None:
             self._unindexed.append(placement)
+            self.has_triggers |= task.should_trigger is not None
             self.pool_of_group.setdefault(task.group, pool)
             handle = self.handles.setdefault(pool, f"C{len(self.handles) + 1}")
             if placement.role == "stream":
@@ -60,6 +73,9 @@ class Catalog:
     def active(self, identities: list[str] | tuple[str, ...]) -> list[Task]:
         placements = (self.placements[identity] for identity in identities)
         return [placement.task for placement in placements if not placement.retired]
+
+    def tasks(self) -> list[Task]:
+        return [placement.task for placement in self.placements.values() if not placement.retired]
 
     def with_role(self, role: Role) -> list[Task]:
         return [p.task for p in self.placements.values() if p.role == role and not p.retired]

@@ -13,6 +13,7 @@ FEWEST_TASKS = 12
 FEWEST_FOR_HELD_OUT = 24
 FEWEST_FOR_A_GROUP = 8
 RESERVE_BANKS = 16  # under discovery, the reserve can fill this many banks
+RENEWAL = 0.2  # the share of tasks that still join a full reserve, so that late kinds get a bank
 SMALL_GROUPS = "(small groups)"
 
 
@@ -41,6 +42,10 @@ def place(
     def choose(task: Task, held: Counter[Role]) -> Role:
         if catalog.in_sample:
             return "stream"
+        if catalog.discover and held["bank"] >= room:
+            lucky = seeded("renewal", likeness[task.identity]).random() < RENEWAL
+            if task.split == "bank" or (lucky and not task.split):
+                return "bank"
         owed = {role: share * (held.total() + 1) - held[role] for role, share in shares.items()}
         if held["bank"] >= room:
             owed["stream"] += owed.pop("bank")

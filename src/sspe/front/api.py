@@ -7,14 +7,14 @@ from typing import Any
 from sspe.adapters.tasks import Sources
 from sspe.core.events import Listener, StepFinished, ignore
 from sspe.runtime.blocking import run_blocking
-from sspe.session import compact as compacting
 from sspe.session import evaluate as evaluating
 from sspe.session import evolve as evolving
 from sspe.session.check.compare import prepared
 from sspe.session.check.results import CheckResult
-from sspe.session.history.versions import VersionSource
+from sspe.session.check.skills import CheckedSource
+from sspe.session.given import SkillSource
 from sspe.session.results import Estimate, Evaluation, Evolution
-from sspe.session.setup import SkillSource
+from sspe.session.session import Session
 
 Folder = str | os.PathLike[str]
 
@@ -29,7 +29,8 @@ def evolve(
     **options: Any,
 ) -> Evolution:
     """Evolve a skill over tasks: files, dicts, or both. The same call again resumes."""
-    return run_blocking(evolving.evolve(tasks, Path(run), skill, options, on_event, adopt=adopt))
+    with Session(Path(run), options, on_event, skill=skill, adopt=adopt, create=True) as session:
+        return run_blocking(evolving.evolve(session, tasks))
 
 
 def estimate(
@@ -42,7 +43,8 @@ def estimate(
     **options: Any,
 ) -> Estimate:
     """What `evolve` would spend with the same arguments. Nothing is written or contacted."""
-    return evolving.estimate(tasks, Path(run), skill, options, on_event, adopt=adopt)
+    with Session(Path(run), options, on_event, skill=skill, adopt=adopt, dry=True) as session:
+        return evolving.estimate(session, tasks)
 
 
 def evaluate(
@@ -57,23 +59,28 @@ def evaluate(
 ) -> Evaluation:
     """Score a frozen skill: the one given, else the run's, else none."""
     folder = Path(run) if run else None
-    with evaluating.select(tasks, folder, options, on_event, split=split, limit=limit) as selection:
-        return run_blocking(evaluating.evaluate(selection, selection.skill(skill)))
+    with evaluating.select(
+        tasks, folder, options, on_event, skill=skill, split=split, limit=limit
+    ) as selection:
+        return run_blocking(evaluating.evaluate(selection))
 
 
 def check(
-    old: VersionSource,
-    new: VersionSource,
+    old: CheckedSource,
+    new: CheckedSource,
     tasks: Sources = (),
     *,
     run: Folder | None = None,
     repair: bool = False,
     strict: bool = False,
+    new_executor: Any = None,
+    new_agent: Any = None,
     on_event: Listener = ignore,
     **options: Any,
 ) -> CheckResult:
     """Did an edit break anything? Compares two skills on tasks, or on the banks of `run`."""
     folder = Path(run) if run else None
+    options |= {"new_executor": new_executor, "new_agent": new_agent}
     with prepared(
         old, new, tasks, folder, options, on_event, repair=repair, strict=strict
     ) as checker:
@@ -82,4 +89,5 @@ def check(
 
 def compact(run: Folder, *, on_event: Listener = ignore, **options: Any) -> StepFinished:
     """Try a shorter version of a run's skill. It is committed only if no bank loses."""
-    return run_blocking(compacting.compact(Path(run), options, on_event))
+    with Session(Path(run), options, on_event) as session:
+        return run_blocking(evolving.compact(session))

@@ -3,30 +3,35 @@
 import asyncio
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from sspe.adapters.agents.answers import read_answer
-from sspe.adapters.scorers import scorer_specs
-from sspe.adapters.scorers.builtin import COMPARISONS, BuiltinScorer
-from sspe.adapters.scorers.custom import read_score
-from sspe.adapters.tasks.fields import make_task
-from sspe.core.data import Recorded, Score, Task
+from sspe.core.data import Score
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Notice, StepFinished, ignore
-from sspe.core.skill import Skill
-from sspe.methods import make_method
+from sspe.core.skill import Skill, neutral_skill
 from sspe.runtime.blocking import Worker
-from sspe.session.engine import Engine
-from sspe.session.intake import Intake
-from sspe.session.loop import take_step, writing_model
-from sspe.session.settings import Settings, make_settings
-from sspe.session.setup import SkillSource, given_skill, open_or_begin, settings_for
+from sspe.session import deciding
+from sspe.session.given import SkillSource, given_skill
+from sspe.session.inbox import Inbox
+from sspe.session.session import Session
+from sspe.session.settings import make_settings
 from sspe.store.folder import Run, RunBusy
 
 BEGIN_SECONDS = 0.2  # between looks, while another process begins the run
+
+
+class _Stepper:
+    """All that belongs to one process, since a fork copies no thread."""
+
+    def __init__(self) -> None:
+        self.worker = Worker()
+        self.turn = asyncio.Lock()
+        self.session: Session | None = None
+        self.woken = False
 
 
 class Live:
@@ -47,21 +52,18 @@ class Live:
         **options: Any,
     ) -> None:
         self._options, self._emit, self._background = options, on_event, background
-        self._given, self._adopt = given_skill(skill), adopt
-        self._intake: Intake | None = None
-        settings = make_settings(options)
-        self._run = Run(Path(run), on_event, create=True)
+        self._given, self._adopt = given_skill(skill, on_event), adopt
+        self._served: dict[str, str] = {}  # text that was given out -> its skill's digest
+        self._closed = False
+        make_settings(options)
+        self._run = Run(Path(run).expanduser().absolute(), on_event, create=True)
+        self._steppers = {os.getpid(): _Stepper()}
         try:
-            self._open(settings)
+            self._open(configured=bool(options or self._given or adopt))
         except BaseException:
-            self._run.journal.close()
+            self.close()
             raise
-        stored = self._run.setup.settings
-        self._reading = make_settings({name: stored[name] for name in ("metadata", "scorer")})
-        self._served: dict[str, str] = {}  # text that `skill` gave out -> its digest
-        self._stepping = asyncio.Lock()
-        self._woken = False
-        self._worker = Worker()
+        self._inbox = Inbox(self._run)
 
     def __enter__(self) -> Self:
         return self
@@ -71,11 +73,20 @@ class Live:
 
     @property
     def skill(self) -> str:
-        """The current skill's text, without front matter."""
+        """All that the agent should read, as audits gave it: without front matter."""
+        return self._serve().render()
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """The current skill's texts, by name."""
+        return dict(self._serve().parts)
+
+    @property
+    def waiting(self) -> list[deciding.Waiting]:
+        """With `approve=True`, the changes that a person has yet to decide on."""
         self._refuse_if_closed()
-        skill: Skill = self._run.skill
-        self._served[skill.body] = skill.digest
-        return skill.body
+        with Run(self._run.folder) as run:  # a catalog is not shared between threads
+            return deciding.waiting(run)
 
     def report(
         self,
@@ -85,37 +96,26 @@ class Live:
         score: bool | float | Score | None = None,
         expected: Any = None,
         correction: str | None = None,
+        liked: bool | None = None,
+        comment: str | None = None,
         trace: Sequence[Any] = (),
-        skill: str | None = None,
+        skill: str | Mapping[str, str] | None = None,
         **fields: Any,
     ) -> bool:
         """Record a finished task. It is on disk when this returns, and no step is waited for.
 
-        `skill` is the text that the task ran with. `fields` are those of a task file, such as
-        `group`. Returns False if the same input was reported before: it counts once.
+        `skill` is the text or the parts that the task ran with. `fields` are those of a task file,
+        such as `group`. Returns False if the input was reported before: it stays one task, to
+        which this report adds its feedback or its newer answer.
         """
         self._refuse_if_closed()
-        task = make_task({"input": input, "expected": expected, **fields}, self._reading, None, 1)
-        try:
-            verdict = None if score is None else read_score(score)
-        except ValueError as error:
-            raise InputError(f"Cannot report this task: {error}.") from error
-        if correction:
-            verdict = Score(hard=False, feedback=f"The user corrected it: {correction}")
-        if verdict is None and not (task.answers or task.expectations):
-            raise InputError(
-                "A reported task needs a `score`, a `correction` or an `expected` answer."
-            )
-        if verdict is None:
-            self._refuse_unscorable(task)
-        execution = read_answer({"output": output, "trace": trace})
-        recorded = Recorded(execution=execution, score=verdict, skill=self._served.get(skill or ""))
-        stored = {"recorded": recorded, "files": tuple(map(self._run.keep, task.files))}
-        new = self._run.journal.append("inbox", task.identity, task.model_copy(update=stored))
-        if new and self._background and not self._woken:
-            self._woken = True
-            asyncio.run_coroutine_threadsafe(self._step_behind(), self._worker.loop)
-        return new
+        said = {"score": score, "correction": correction, "liked": liked, "comment": comment}
+        ran = self._served.get(_key(skill or ""))
+        receipt = self._inbox.report(
+            input, output, expected=expected, trace=trace, skill=ran, rated=True, **said, **fields
+        )
+        self._wake()
+        return receipt.new
 
     def step(self, *, flush: bool = False) -> list[StepFinished]:
         """Take a step for each full batch; with `flush`, for a short last one too.
@@ -123,76 +123,112 @@ class Live:
         Returns no steps if no batch is full, or if another process is taking them.
         """
         self._refuse_if_closed()
-        return self._worker.run(self._steps(flush=flush))
+        return self._stepper.worker.run(self._steps(flush=flush))
+
+    def approve(self, number: int | None = None) -> StepFinished:
+        """Serve a waiting change. If the skill has moved on, it must first pass its audit again."""
+        return self._decide(lambda session: deciding.approve(session, number))
+
+    def reject(self, number: int | None = None, why: str = "") -> StepFinished:
+        """Drop a waiting change. The writer is told `why`."""
+
+        async def rejected(session: Session) -> StepFinished:
+            return deciding.reject(session, number, why)
+
+        return self._decide(rejected)
 
     def close(self) -> None:
         """Wait for any step in progress, and stop."""
-        if not self._worker.loop.is_closed():
-            self._worker.run(self._stop())
-            self._worker.close()
+        if not self._closed:
+            self._closed = True
+            self._stepper.worker.run(self._stop())
+            self._stepper.worker.close()
             self._run.journal.close()
 
-    def _open(self, settings: Settings) -> None:
-        run = self._run
-        while not run.begun:
-            with suppress(RunBusy), run.locked(wait=BEGIN_SECONDS):
-                if not run.begun:
-                    open_or_begin(run, settings, self._given)
-        if self._options or self._given or self._adopt:
-            # A mistake shows here, and not later on a thread that nobody watches.
-            with suppress(RunBusy), run.locked(wait=BEGIN_SECONDS):
-                self._start()
+    @property
+    def _stepper(self) -> _Stepper:
+        pid = os.getpid()
+        return self._steppers.get(pid) or self._steppers.setdefault(pid, _Stepper())
+
+    def _session(self) -> Session:
+        return Session(
+            self._run.folder, self._options, self._emit, skill=self._given, adopt=self._adopt
+        )
+
+    def _open(self, *, configured: bool) -> None:
+        """A mistake shows here, and not later on a thread that nobody watches."""
+        begun = self._run.begun
+        while configured or not begun:
+            with suppress(RunBusy), self._session() as session:
+                if configured:
+                    session.prepare([])
+                with session.locked(BEGIN_SECONDS):
+                    session.engine.prepare(session.run.catalog.tasks() if configured else ())
+                self._given, self._adopt = None, False  # they have joined the run
+            if begun := self._run.begun:
+                break
+        if not configured and self._is_blank():
+            text = (
+                f"{self._run.folder} holds no run of yours, so `skill` is a neutral prompt. "
+                "Check the path, or give Live a skill and a model."
+            )
+            self._warn(text)
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
+
+    def _is_blank(self) -> bool:
+        run, unset = self._run, make_settings({}).stored()
+        unconfigured = all(unset.get(name) == value for name, value in run.setup.settings.items())
+        return unconfigured and run.skill == neutral_skill() and not run.journal.count("task")
+
+    def _serve(self) -> Skill:
+        self._refuse_if_closed()
+        skill = self._run.skill
+        self._served[skill.render()] = self._served[_key(skill.parts)] = skill.digest
+        return skill
+
+    def _warn(self, text: str) -> None:
+        logging.getLogger("sspe").warning(text)
+        self._emit(Notice(text))
 
     def _refuse_if_closed(self) -> None:
-        if self._worker.loop.is_closed():
+        if self._closed:
             raise InputError("This Live is closed. Open another on the same run.")
 
-    def _refuse_unscorable(self, task: Task) -> None:
-        """While the caller can still correct it. The user's own scorers may not be loaded here."""
-        for spec in scorer_specs(task, self._reading):
-            if spec.partition(":")[0] in COMPARISONS:
-                try:
-                    BuiltinScorer(spec).check(task)
-                except ValueError as error:
-                    raise InputError(f"Cannot report this task: {error}.") from error
+    def _wake(self) -> None:
+        if self._background and not (stepper := self._stepper).woken:
+            stepper.woken = True
+            asyncio.run_coroutine_threadsafe(self._step_behind(), stepper.worker.loop)
 
     async def _step_behind(self) -> None:
         try:
             await self._steps(flush=False)
         except Exception as error:  # the application must go on; the next report tries again
-            text = f"A background step stopped: {error}"
-            logging.getLogger("sspe").warning(text)
-            self._emit(Notice(text))
+            self._warn(f"A background step stopped: {error}")
 
     async def _steps(self, *, flush: bool) -> list[StepFinished]:
-        run, steps = self._run, []
-        async with self._stepping:
-            self._woken = False
-            try:
-                with run.locked():
-                    intake = self._intake or self._start()
-                    engine, method = intake.engine, make_method(intake.settings.method)
-                    engine.budget.resume()
-                    intake.add_reported()
-                    intake.plan(full_only=not flush)
-                    engine.budget.preflight = engine.check_models  # reports may bring new ones
-                    while run.journal.snapshot().steps < intake.planned:
-                        steps.append(await take_step(run, engine, method, intake.planned))
-            except RunBusy:
-                pass
-        return steps
+        stepper = self._stepper
+        async with stepper.turn:
+            stepper.woken = False
+            session = stepper.session = stepper.session or self._session()
+            with suppress(RunBusy), session.locked():
+                return await session.catch_up(flush=flush)
+        return []
 
-    def _start(self) -> Intake:
-        run = self._run
-        engine = Engine(settings_for(self._options, run.setup), self._emit)
-        writing_model(engine, make_method(engine.settings.method))
-        open_or_begin(run, engine.settings, self._given, adopt=self._adopt)
-        engine.prepare(run.catalog.active(list(run.catalog.placements)))
-        engine.attach(run.journal)
-        self._intake = Intake(run, engine)
-        return self._intake
+    def _decide(self, decision: Callable[[Session], Awaitable[StepFinished]]) -> StepFinished:
+        async def in_turn() -> StepFinished:
+            async with self._stepper.turn:
+                with self._session() as session:
+                    return await decision(session)
+
+        self._refuse_if_closed()
+        return self._stepper.worker.run(in_turn())
 
     async def _stop(self) -> None:
-        async with self._stepping:
-            if self._intake:
-                await self._intake.engine.close()
+        async with self._stepper.turn:
+            if session := self._stepper.session:
+                await session.engine.close()
+                session.close()
+
+
+def _key(served: str | Mapping[str, str]) -> str:
+    return served if isinstance(served, str) else repr(sorted(served.items()))

@@ -149,8 +149,10 @@ def _row(draft: Drafted, members: list[Task], settings: Settings) -> dict[str, A
         row["expectations"] = draft.expectations
     if members[0].group or settings.group_field:
         row[settings.group_field or "group"] = members[0].group
-    if members[0].scorer and len({task.scorer for task in members}) == 1:
-        row["scorer"] = list(members[0].scorer)
+    scorer, *others = {task.scorer for task in members}
+    # Those two need fields that a draft lacks.
+    if scorer and not others and not scorer[0].startswith(("assertions", "trigger")):
+        row["scorer"] = list(scorer)
     return row | DRAFT_MARK
 
 

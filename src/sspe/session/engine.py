@@ -1,7 +1,7 @@
 """Wire the settings into models, agents and scorers, behind one budget."""
 
 import uuid
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from sspe.adapters.agents import make_agent
 from sspe.adapters.agents.prompt import PromptAgent
+from sspe.adapters.agents.trigger import trigger_agent
 from sspe.adapters.models import EMBEDDED, is_embedded, make_model
 from sspe.adapters.scorers import AllOf, make_scorer, scorer_specs
+from sspe.adapters.scorers.judge import Judge
+from sspe.core.catalog import Catalog
 from sspe.core.data import Task, Usage
 from sspe.core.errors import BadField, InputError, require
 from sspe.core.events import Listener, Notice, Phase, ignore
-from sspe.core.protocols import Agent, Scorer
+from sspe.core.protocols import Agent, Model, Reply, Request, Scorer
 from sspe.runtime.budget import Budget, together, unknown_cost
 from sspe.runtime.calls import Calls
 from sspe.runtime.retries import RetryingModel
 from sspe.runtime.rollouts import Rollouts
+from sspe.session.feedback import FeedbackScoring
 from sspe.session.settings import Settings
 from sspe.store.journal import Journal
 
@@ -26,6 +30,13 @@ if TYPE_CHECKING:
     from sspe.runtime.cluster.driver import Cluster, RemoteAgent
 
 SHORTEST_REPLY_CAP, OPEN_REPLY_CAP = 16, 256  # tokens, for the embedded model
+
+
+class NoModel:
+    name = "no evolution model"
+
+    async def complete(self, request: Request) -> Reply:
+        raise InputError("This method sets `needs_model = False`, and yet it calls the model.")
 
 
 class Engine:
@@ -39,6 +50,7 @@ class Engine:
             raise InputError("Give --agent or --executor, not both: an agent brings its own model.")
         self.settings = settings
         self.emit = emit
+        self.feedback = FeedbackScoring(settings, self._judge, self.notify)
         self.models: dict[object, RetryingModel] = {}
         self._unchecked: dict[RetryingModel, bool] = {}  # the models that this process calls
         self._agents: dict[str | None, Agent] = {}
@@ -75,6 +87,10 @@ class Engine:
             )
         return self.model(self._default_model())
 
+    def writing_model(self, method: object) -> Model:
+        """A method that needs no model must not make the user give one, or pay for its check."""
+        return self.evolution_model() if getattr(method, "needs_model", True) else NoModel()
+
     def executor(self) -> RetryingModel:
         return self.model(self.settings.executor or self._default_model(), here=not self._cluster)
 
@@ -90,7 +106,10 @@ class Engine:
             if self._cluster:
                 self._remote[task.agent] = self._send(agent, spec)
             self._agents[task.agent] = agent
-        return self._agents[task.agent]
+        agent = self._agents[task.agent]
+        if task.should_trigger is None:
+            return agent
+        return trigger_agent(task.agent or self.settings.agent, agent)
 
     def make_agent(self, spec: Any, reply_cap: int | None) -> Agent:
         settings = self.settings
@@ -101,6 +120,8 @@ class Engine:
         return PromptAgent(self.executor(), settings, inline=inline, max_tokens=cap)
 
     def scorer_for(self, task: Task) -> Scorer:
+        if self.feedback.scores(task):
+            return self.feedback.scorer
         specs = scorer_specs(task, self.settings)
         key = tuple(spec if isinstance(spec, str) else id(spec) for spec in specs)
         if key not in self._scorers:
@@ -127,6 +148,13 @@ class Engine:
                 raise BadField(task.where, "agent", error) from error
             if isinstance(agent, PromptAgent) and not fault:
                 agent.check(task)
+
+    async def check_judge(self, new: Sequence[Task], catalog: Catalog | None = None) -> None:
+        """Before `new` get their roles, and before any audit."""
+        trusted = self.feedback.trusted
+        await self.feedback.check(new, catalog, self.budget)
+        if self.feedback.trusted and not trusted:
+            self.prepare([*new, *(catalog.tasks() if catalog else ())])
 
     @asynccontextmanager
     async def running(self, journal: Journal) -> AsyncIterator[None]:
@@ -183,7 +211,7 @@ class Engine:
 
     def _runner_for(self, task: Task) -> Agent:
         agent = self.agent_for(task)
-        return self._remote.get(task.agent, agent)
+        return self._remote.get(task.agent, agent) if task.should_trigger is None else agent
 
     def _default_model(self) -> Any:
         settings = self.settings
@@ -204,7 +232,7 @@ class Engine:
         cap = self._reply_cap
         if task.agent:
             return
-        if scorer_specs(task, self.settings) != ("exact",):
+        if scorer_specs(task, self.settings) != ("exact",) or not task.answers:
             cap = max(cap, OPEN_REPLY_CAP)
         else:
             while cap < max(len(answer.encode()) for answer in task.answers) * 2 / 3:
@@ -225,9 +253,7 @@ class Engine:
             raise BadField(task.where, "scorer", error) from error
         return ""
 
-    def _judge(self) -> Scorer:
-        from sspe.adapters.scorers.judge import Judge
-
+    def _judge(self) -> Judge:
         model = self.model(self.settings.judge) if self.settings.judge else self.evolution_model()
         return Judge(model.name, lambda scope: Calls(model, self.budget, scope, in_slot=True))
 

@@ -1,24 +1,27 @@
 """`sspe eval`: score a frozen skill."""
 
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sspe.adapters.tasks import Sources, grouped_by_file, read_tasks, several_ungrouped_files
+from sspe.adapters.tasks import Sources, grouped_by_file, several_ungrouped_files
 from sspe.adapters.tasks.fields import SPLITS, key_of
 from sspe.core import splits
 from sspe.core.catalog import Catalog
 from sspe.core.data import Task, counted
 from sspe.core.errors import InputError
-from sspe.core.events import Listener, Notice, Phase
+from sspe.core.events import Listener, Phase
 from sspe.core.skill import Skill
 from sspe.session.engine import Engine
+from sspe.session.given import SkillSource, given_skill
+from sspe.session.narration import reuse
 from sspe.session.results import NO_GROUP, Evaluation, TaskResult, group_score, spending
+from sspe.session.session import Session
 from sspe.session.settings import Settings
-from sspe.session.setup import SkillSource, given_skill, settings_for
 from sspe.store.folder import Run
 from sspe.store.journal import Journal
 
@@ -27,18 +30,35 @@ from sspe.store.journal import Journal
 class Selection:
     """Tasks to score, with a run's settings, roles and stored results if one was named."""
 
-    engine: Engine
-    journal: Journal
+    session: Session
     tasks: list[Task]
-    run: Run | None
+    rated: list[Task]  # all that were read, for their feedback
+    skill: Skill  # the one given, else the run's, else none at all
 
-    def skill(self, source: SkillSource) -> Skill:
-        """The skill given, else the run's, else none at all."""
-        given = given_skill(source)
-        if given or not self.run:
-            return given.skill if given else Skill.of("")
-        self.run.mention_edits()
-        return self.run.skill
+    @property
+    def engine(self) -> Engine:
+        return self.session.engine
+
+    @property
+    def journal(self) -> Journal:
+        return self.session.journal
+
+    @property
+    def run(self) -> Run | None:
+        return self.session.run if self.session.folder else None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self.session.running():
+            feedback, run = self.engine.feedback, self.run
+            if feedback.trusted:  # so far only assumed
+                feedback.trusted = False
+                await self.engine.check_judge(self.rated, run.catalog if run else None)
+                if not feedback.trusted:
+                    raise InputError("These tasks have only feedback, and no judge to score by it.")
+            if run:
+                await self.session.notice_drift()
+            yield
 
 
 @contextmanager
@@ -48,19 +68,24 @@ def select(
     options: Mapping[str, Any],
     emit: Listener,
     *,
+    skill: SkillSource = None,
     split: str | None = None,
     limit: int | None = None,
+    dry: bool = False,
 ) -> Iterator[Selection]:
-    with ExitStack() as stack:
-        run = stack.enter_context(Run(folder, emit)) if folder else None
-        settings = settings_for(options, run.setup if run else None)
-        tasks = read_tasks(sources, settings, lambda text: emit(Notice(text)))
+    given = given_skill(skill, emit)
+    # A run's tasks stay as its own skill's placeholders made them.
+    owners = given.skill if given and not folder else None
+    with Session(folder, options, emit, skill=owners, dry=dry) as session:
+        run, engine = session.run if folder else None, session.engine
+        own = run.skill if run else Skill.of("")
+        tasks = session.read(sources)
         tasks = grouped_by_file(tasks) if several_ungrouped_files(tasks) else tasks
         if not tasks and run:
-            tasks = run.catalog.active(list(run.catalog.placements))
-        engine = Engine(settings, emit)
+            tasks = run.catalog.tasks()
+        engine.feedback.assume(tasks)
         engine.prepare(tasks)
-        logged = next((task for task in tasks if task.recorded), None)
+        read, logged = tasks, next((task for task in tasks if task.recorded), None)
         tasks = [task for task in tasks if not task.recorded or engine.can_score(task)]
         if logged and not tasks:
             raise InputError(
@@ -68,16 +93,14 @@ def select(
                 "them an `expected` answer, or give your own --scorer."
             )
         if split:
-            tasks = _with_role(tasks, split, run, settings)
+            tasks = _with_role(tasks, split, run, session.settings)
         if limit is not None and limit < 1:
             raise InputError(f"--limit must be at least 1, not {limit}.")
         if not tasks:
             raise InputError(
                 f"There is no {split or 'such'} task that can be run and scored. Name a task file."
             )
-        journal = run.journal if run else Journal()
-        stack.callback(journal.close)
-        yield Selection(engine, journal, tasks[:limit], run)
+        yield Selection(session, tasks[:limit], read, given.skill if given else own)
 
 
 def roles_of(tasks: list[Task], run: Run | None, settings: Settings) -> dict[str, str]:
@@ -96,7 +119,7 @@ def roles_of(tasks: list[Task], run: Run | None, settings: Settings) -> dict[str
 
     def repeatable(task: Task) -> bool:
         return not task.recorded or bool(
-            task.answers or task.expectations or task.scorer or settings.scorer
+            task.answers or task.expectations or task.scorer or task.standard or settings.scorer
         )
 
     return {
@@ -117,11 +140,17 @@ def _with_role(tasks: list[Task], split: str, run: Run | None, settings: Setting
     ]
 
 
-async def evaluate(selection: Selection, skill: Skill) -> Evaluation:
-    engine, tasks = selection.engine, selection.tasks
-    async with engine.running(selection.journal):
+async def evaluate(selection: Selection) -> Evaluation:
+    engine, tasks, run = selection.engine, selection.tasks, selection.run
+    if run and selection.skill == run.skill:
+        run.mention_edits()
+    earlier = selection.journal.spend()
+    async with selection.running():
         engine.emit(Phase(f"Scoring {counted(len(tasks), 'task')}"))
-        outcomes = await engine.rollouts.evaluate(skill, tasks)
+        outcomes = await engine.rollouts.evaluate(selection.skill, tasks)
+    stored = engine.rollouts.reused
+    if reused := [stored[outcome.ref] for outcome in outcomes if outcome.ref in stored]:
+        engine.notify(reuse(reused, time.time()))
     results = list(map(TaskResult.of, tasks, outcomes))
     groups = defaultdict(list)
     for result in results:
@@ -129,7 +158,8 @@ async def evaluate(selection: Selection, skill: Skill) -> Evaluation:
     return Evaluation.model_validate(
         {
             **dict(group_score(results)),
-            **spending(engine.budget.spend),
+            **spending(engine.budget.spend, since=earlier),
+            "reused": len(reused),
             "groups": {name: group_score(members) for name, members in groups.items()},
             "results": results,
         }

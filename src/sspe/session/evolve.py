@@ -1,119 +1,95 @@
 """`sspe evolve`: take in tasks, step through their batches, and measure."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from sspe.adapters.tasks import Source, Sources, as_list, read_tasks
-from sspe.core.data import counted
-from sspe.core.errors import SspeError
-from sspe.core.events import Listener, Notice
-from sspe.methods import make_method
-from sspe.methods.step import Method
-from sspe.session.engine import Engine
+from sspe.adapters.tasks import Source, Sources, as_list
+from sspe.core.data import Task, counted
+from sspe.core.entries import Measurement
+from sspe.core.errors import BudgetReached, SspeError
+from sspe.core.events import StepFinished
+from sspe.core.skill import MAIN
 from sspe.session.estimate import estimate_run
-from sspe.session.intake import Intake, refuse_too_few
-from sspe.session.loop import measure, summarise, take_step, writing_model
-from sspe.session.results import Estimate, Evolution
-from sspe.session.setup import SkillSource, given_skill, open_or_begin, settings_for
-from sspe.store.folder import Run, stored_setup
-from sspe.store.journal import Setup
-
-READING = ("input_field", "encoding")  # with another value, a file gives other inputs
+from sspe.session.intake import refuse_too_few
+from sspe.session.measuring import executions_to_measure, measure
+from sspe.session.narration import why_nothing_committed
+from sspe.session.results import Estimate, Evolution, before_and_after, spending
+from sspe.session.session import Session
+from sspe.session.setup import with_writer
 
 
-async def evolve(
-    sources: Sources,
-    folder: Path,
-    skill: SkillSource,
-    options: Mapping[str, Any],
-    emit: Listener,
-    *,
-    adopt: bool = False,
-) -> Evolution:
-    with _prepared(sources, folder, skill, options, emit, adopt=adopt, dry=False) as (
-        intake,
-        method,
-    ):
-        run, engine = intake.run, intake.engine
-        async with engine.running(run.journal):
+async def evolve(session: Session, sources: Sources) -> Evolution:
+    with _prepared(session, sources) as tasks:
+        async with session.running():
+            measurement = None
             try:
-                while run.journal.snapshot().steps < intake.planned:
-                    await take_step(run, engine, method, intake.planned)
-                return summarise(run, engine, await measure(run, engine), finished=True)
+                await session.ingest(tasks)
+                await session.notice_drift()
+                try:
+                    with session.engine.budget.holding_back(executions_to_measure(session)):
+                        await session.steps()
+                except BudgetReached:
+                    with suppress(BudgetReached):
+                        measurement = await measure(session)
+                    raise
+                return _summary(session, await measure(session), finished=True)
             except SspeError as error:
-                error.so_far = summarise(run, engine, None, finished=False).model_dump()
+                error.so_far = _summary(session, measurement, finished=False).model_dump()
                 raise
 
 
-def estimate(
-    sources: Sources,
-    folder: Path,
-    skill: SkillSource,
-    options: Mapping[str, Any],
-    emit: Listener,
-    *,
-    adopt: bool = False,
-) -> Estimate:
-    """What `evolve` would still spend. Nothing is written, and no model is contacted."""
-    with _prepared(sources, folder, skill, options, emit, adopt=adopt, dry=True) as (intake, _):
-        return estimate_run(intake.run, intake.engine, intake.planned)
+def estimate(session: Session, sources: Sources) -> Estimate:
+    """What `evolve` would still spend. In a dry session nothing is written or contacted."""
+    with _prepared(session, sources) as tasks:
+        session.preview(tasks)
+        return estimate_run(session.run, session.engine, session.planner.planned)
+
+
+async def compact(session: Session) -> StepFinished:
+    """A shorter skill, committed only if no capability loses."""
+    session.engine.prepare(session.run.catalog.tasks())
+    session.engine.evolution_model()
+    with session.locked():
+        async with session.running():
+            await session.notice_drift()
+            return session.settle(await session.propose_shorter())
 
 
 @contextmanager
-def _prepared(
-    sources: Sources,
-    folder: Path,
-    skill: SkillSource,
-    options: Mapping[str, Any],
-    emit: Listener,
-    *,
-    adopt: bool,
-    dry: bool,
-) -> Iterator[tuple[Intake, Method]]:
-    """Check all the input first, so that a mistake leaves no folder behind."""
-    setup = stored_setup(folder)
-    settings = settings_for(options, setup)
-    sources = as_list(sources) or _earlier_files(folder, setup, emit)
-    tasks = read_tasks(sources, settings, lambda text: emit(Notice(text)))
-    if setup is None:
-        refuse_too_few(tasks, settings)
-    given, method, engine = given_skill(skill), make_method(settings.method), Engine(settings, emit)
-    engine.prepare(tasks)
-    model = writing_model(engine, method)
-    engine.refuse_unknown_prices()
-    with Run(folder, emit, create=True, dry=dry) as run, run.locked():
-        open_or_begin(run, settings, given, adopt=adopt)
-        if setup and not dry:
-            steps = run.journal.snapshot().steps
-            engine.notify(f"Resuming {folder} after {counted(steps, 'step')}, with {model.name}.")
-        intake = Intake(run, engine)
-        reread = setup and any(
-            setup.settings.get(name) != getattr(settings, name) for name in READING
-        )
-        intake.add(tasks, reread=bool(reread))
+def _prepared(session: Session, sources: Sources) -> Iterator[list[Task]]:
+    sources = as_list(sources) or _earlier_files(session)
+    tasks = session.read(sources)
+    if session.earlier is None:
+        refuse_too_few(tasks, session.settings)
+    session.prepare(tasks)
+    with session.locked():
+        run, engine = session.run, session.engine
+        if session.earlier:
+            given = {task.identity for task in tasks}
+            engine.prepare(task for task in run.catalog.tasks() if task.identity not in given)
+            if not run.dry:
+                steps = counted(run.journal.snapshot().steps, "step")
+                model = engine.writing_model(session.method).name
+                engine.notify(f"Resuming {run.folder} after {steps}, with {model}.")
         if paths := [s for s in sources if isinstance(s, str | os.PathLike) and _is_lasting(s)]:
             files = tuple(map(run.remembered, paths))
             run.record_setup(run.setup.model_copy(update={"task_files": files}))
-        intake.add_reported()
-        if setup:
-            earlier = run.catalog.placements.keys() - {task.identity for task in tasks}
-            engine.prepare(run.catalog.active([t for t in run.catalog.placements if t in earlier]))
-        intake.plan()
-        yield intake, method
+        yield tasks
 
 
-def _earlier_files(folder: Path, setup: Setup | None, emit: Listener) -> list[Source]:
+def _earlier_files(session: Session) -> list[Source]:
     """The task files that the run was last given, which may have grown since."""
     files: list[Source] = []
-    for remembered in setup.task_files if setup else ():
-        path = (folder / remembered).resolve()
+    for remembered in session.earlier.task_files if session.earlier else ():
+        path = session.run.recalled(remembered)
         if path.exists():
             files.append(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
         else:
-            emit(Notice(f"{path} is gone. The run goes on with the tasks that it has from it."))
+            session.engine.notify(
+                f"{path} is gone. The run goes on with the tasks that it has from it."
+            )
     return files
 
 
@@ -121,3 +97,34 @@ def _is_lasting(path: str | os.PathLike[str]) -> bool:
     """A pipe or a benchmark's name is not."""
     resolved = Path(path).expanduser().resolve()
     return resolved.is_file() or resolved.is_dir()
+
+
+def _summary(session: Session, measurement: Measurement | None, *, finished: bool) -> Evolution:
+    run, waiting = session.run, session.approvals.numbers()
+    snapshot, skill, scores = run.journal.snapshot(), run.skill, {}
+    if measurement:
+        kind = "in_sample" if measurement.in_sample else "held_out"
+        scores[kind] = before_and_after(measurement, run.catalog)
+    advice = ""
+    if waiting:
+        advice = (
+            f"Waiting for approval: {', '.join(map(str, waiting))}. Read each with sspe diff "
+            "NUMBER, then run sspe approve NUMBER or sspe reject NUMBER --why TEXT."
+        )
+    elif finished and not snapshot.commits:
+        advice = why_nothing_committed(run.journal.entries(), with_writer(session.settings))
+    return Evolution.model_validate(
+        {
+            "run": str(run.folder),
+            "skill_path": str(run.folder / MAIN if skill.is_single else run.folder),
+            "skill": skill.text,
+            "parts": skill.parts,
+            "steps": snapshot.steps,
+            "commits": snapshot.commits,
+            "projections": snapshot.projections,
+            "waiting": waiting,
+            "advice": advice,
+            **scores,
+            **spending(session.engine.budget.spend),
+        }
+    )

@@ -1,18 +1,23 @@
-"""Take tasks into a run: roles for new ones, corrections of old ones, and batches."""
+"""Take tasks into a run: roles for new ones, and corrections of old ones."""
 
-from collections import Counter, defaultdict
-from pathlib import Path
+import time
+from collections import Counter
+from collections.abc import Sequence
 
 from sspe.adapters.tasks import grouped_by_file, several_ungrouped_files
 from sspe.core import splits
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.data import Task, counted
-from sspe.core.errors import BadField, InputError, redact, secrets
+from sspe.core.errors import BadField, InputError
+from sspe.core.observation import REPORTED, Observation, lesson, superseded
 from sspe.methods import SSPE_METHODS
 from sspe.session.engine import Engine
+from sspe.session.planner import Planner
+from sspe.session.revising import Reviser
 from sspe.session.settings import Settings
 from sspe.store.folder import Run
-from sspe.store.journal import Batch
+
+Reports = list[tuple[int, Observation]]  # each with its position in the inbox
 
 
 def refuse_too_few(tasks: list[Task], settings: Settings) -> None:
@@ -27,96 +32,88 @@ def refuse_too_few(tasks: list[Task], settings: Settings) -> None:
         )
 
 
-def _as_stored(task: Task, hidden: list[str]) -> Task:
-    """The journal keeps no key, and a task must be known again by what it does keep."""
-    text = task.model_dump_json()
-    stored = redact(text, hidden)
-    return task if stored == text else Task.model_validate_json(stored)
-
-
-def _differs(old: Task, new: Task) -> bool:
-    """Of two tasks with one identity. Nearly all print alike, which spares hashing them."""
-    was, now = (repr((t.expected, t.expectations, t.scorer, t.metadata)) for t in (old, new))
-    return old.files != new.files or (was != now and old.version != new.version)
-
-
 class Intake:
     """Only the holder of the run's lock may use it."""
 
-    def __init__(self, run: Run, engine: Engine) -> None:
-        self.run = run
-        self.journal = run.journal
-        self.engine = engine
+    def __init__(self, run: Run, engine: Engine, planner: Planner) -> None:
+        self.run, self.engine, self.planner = run, engine, planner
         self.settings = engine.settings
         self.notify = engine.notify
-        self._positions = {"inbox": 0, "batch": 0, "task": 0}
-        self._passes: Counter[str] = Counter()  # how many batches hold each task
-        self._waiting: dict[str, None] = {}  # stream tasks that lack a batch in some epoch
-        self.planned = 0  # batches, done or not
+        self._inbox_position = 0
 
-    def add(self, tasks: list[Task], *, trickling: bool = False, reread: bool = False) -> None:
+    def add(self, tasks: Sequence[Task], *, reread: bool = False) -> None:
         """`reread`: the files are read in a new way, so what they gave before was a mistake."""
-        if not tasks:
+        erased = self.run.erased
+        if not (tasks := [task for task in tasks if task.identity not in erased]):
             return
-        if hidden := secrets():
-            tasks = [_as_stored(task, hidden) for task in tasks]
-        self._decide_boundaries(tasks, trickling)
-        catalog = self.run.catalog
+        self._decide_boundaries(tasks, trickling=False)
+        catalog, reviser, now = self.run.catalog, self._reviser(), time.time()
         given = self._distinct(grouped_by_file(tasks) if self.run.setup.grouped_by_file else tasks)
-        new = [task for task in given.values() if task.identity not in catalog.placements]
-        placements = splits.place(
-            new, catalog, self.settings.bank_size, self.engine.can_score, trickling=trickling
+        known = catalog.placements
+        placed = [
+            p.model_copy(update={"time": now, "source": reviser.observed(p.task, now).source})
+            for p in self._place([t for key, t in given.items() if key not in known])
+        ]
+        self._describe(placed, catalog)
+        self._name_regrouped(given, catalog)
+        again = (reviser.reread(known[key], task) for key, task in given.items() if key in known)
+        if corrected := list(filter(None, again)):
+            self.notify(
+                f"Corrected {counted(len(corrected), 'task')}, from {corrected[0].task.where} on."
+            )
+        self.store(placed + corrected + reviser.gone(given, reread=reread))
+
+    def reported(self) -> Reports:
+        """What applications have reported, and the run has not taken in."""
+        known, erased = self.run.catalog.placements, self.run.erased
+        return [
+            (position, seen.model_copy(update={"task": self.run.located(seen.task)}))
+            for position, seen in self.run.journal.read("inbox", Observation, self._inbox_position)
+            if (key := seen.task.identity) not in erased
+            and (key not in known or known[key].inbox < position)
+        ]
+
+    def add_reported(self, reports: Reports) -> None:
+        known, reviser = self.run.catalog.placements, self._reviser()
+        changed: dict[str, Placement] = {}
+        new: dict[str, Task] = {}
+        stamps = {}
+        for position, seen in reports:
+            task, key = seen.task, seen.task.identity
+            if not self._usable(task):
+                continue
+            stamps[key] = {"inbox": position, "time": seen.time, "source": REPORTED}
+            if key not in known:
+                new[key] = superseded(new[key], task) if key in new else task
+            elif placement := reviser.reported(changed.get(key, known[key]), seen):
+                changed[key] = placement.model_copy(update={"inbox": position})
+        if new:
+            self._decide_boundaries(list(new.values()), trickling=True)
+        placed = self._place(list(new.values()), trickling=True)
+        self.store(
+            [*(p.model_copy(update=stamps[p.task.identity]) for p in placed), *changed.values()]
         )
-        if not trickling:
-            self._describe(placements, catalog)
-            self._name_regrouped(given, catalog)
-            placements += self._corrections(given, catalog)
-            placements += self._retirements(given, catalog, reread=reread)
-        with self.journal.transaction():
-            first = self.journal.count("task")
-            for number, placement in enumerate(placements, first):
-                self.journal.append("task", str(number), placement)
+        self._inbox_position = reports[-1][0] if reports else self._inbox_position
 
-    def add_reported(self) -> None:
-        """Take in what applications have reported since the last look."""
-        reported = list(self.journal.read("inbox", Task, self._positions["inbox"]))
-        known = self.run.catalog.placements
-        new = [self.run.located(task) for _, task in reported if task.identity not in known]
-        self.add(list(filter(self._usable, new)), trickling=True)
-        if reported:
-            self._positions["inbox"] = reported[-1][0]
+    def store(self, placements: Sequence[Placement]) -> None:
+        journal = self.run.journal
+        if placements:
+            with journal.transaction():
+                for number, placement in enumerate(placements, journal.count("task")):
+                    journal.append("task", str(number), placement)
 
-    def plan(self, *, full_only: bool = False) -> None:
-        """Fix the batches of all waiting stream tasks. Later tasks never change them."""
-        catalog, settings = self.run.catalog, self.settings
-        for position, batch in self.journal.read("batch", Batch, self._positions["batch"]):
-            self._passes.update(batch.tasks)
-            self._positions["batch"], self.planned = position, self.planned + 1
-        self._waiting.update(dict.fromkeys(catalog.streamed[self._positions["task"] :]))
-        self._positions["task"] = len(catalog.streamed)
-        self._waiting = {
-            task: None for task in self._waiting if self._passes[task] < settings.epochs
-        }
-        order = settings.order or ("given" if catalog.discover else "grouped")
-        group_of = (lambda task: task.group) if catalog.discover else catalog.handle_of
-        with self.journal.transaction():
-            number = self.planned
-            for epoch in range(settings.epochs):
-                tasks = catalog.active(
-                    [task for task in self._waiting if self._passes[task] <= epoch]
-                )
-                seed = settings.seed and (settings.seed, epoch)
-                for members in splits.batches(tasks, group_of, order, settings.batch_size, seed):
-                    if len(members) == settings.batch_size or not full_only:
-                        self.journal.append(
-                            "batch", str(number), Batch(tasks=tuple(t.identity for t in members))
-                        )
-                        number += 1
-        if number > self.planned:
-            self.plan(full_only=full_only)  # counts the new batches in
+    def _reviser(self) -> Reviser:
+        return Reviser(self.run, self.engine, self.planner)
+
+    def _place(self, new: list[Task], *, trickling: bool = False) -> list[Placement]:
+        size, can_score = self.settings.bank_size, self.engine.can_score
+        return splits.place(new, self.run.catalog, size, can_score, trickling=trickling)
 
     def _usable(self, reported: Task) -> bool:
         """A report cannot be taken back, so one with a fault of its own must not stop the run."""
+        run = reported.recorded
+        if run and not (run.score or reported.answers or reported.expectations or reported.scorer):
+            return False  # until somebody says what they made of it
         try:
             self.engine.prepare([reported])
         except BadField as error:
@@ -124,7 +121,7 @@ class Intake:
             return False
         return True
 
-    def _decide_boundaries(self, tasks: list[Task], trickling: bool) -> None:
+    def _decide_boundaries(self, tasks: list[Task], *, trickling: bool) -> None:
         setup, settings = self.run.setup, self.settings
         if setup.discover is not None:
             return
@@ -148,14 +145,19 @@ class Intake:
 
     def _distinct(self, tasks: list[Task]) -> dict[str, Task]:
         distinct: dict[str, Task] = {}
-        repeats = [
-            (t, first) for t in tasks if (first := distinct.setdefault(t.identity, t)) is not t
-        ]
+        repeats, clashes = [], []
+        for task in tasks:
+            if (first := distinct.setdefault(task.identity, task)) is task:
+                continue
+            repeats.append((task, first))
+            if lesson(task) != lesson(first):
+                clashes.append((task, first))
+                distinct[task.identity] = superseded(first, task)
         if repeats:
-            task, first = next(((t, f) for t, f in repeats if t.expected != f.expected), repeats[0])
-            clash = " with another answer" if task.expected != first.expected else ""
+            task, first = (clashes or repeats)[0]
+            clash = " with another answer, and the newer one holds" if clashes else ""
             self.notify(
-                f"An input counts once, as first given. {counted(len(repeats), 'repeat')}: "
+                f"An input counts once. {counted(len(repeats), 'repeat')}: "
                 f"{task.where} repeats {first.where}{clash}."
             )
         return distinct
@@ -199,48 +201,3 @@ class Intake:
                 f"{moved[0].where}. A task keeps the group that it joined with: to regroup, use "
                 "a new --run."
             )
-
-    def _corrections(self, given: dict[str, Task], catalog: Catalog) -> list[Placement]:
-        corrected = [
-            old.model_copy(
-                update={"task": task.model_copy(update={"group": old.task.group}), "retired": False}
-            )
-            for task in given.values()
-            if (old := catalog.placements.get(task.identity))
-            and (old.retired or _differs(old.task, task))
-            and (old.role == "stream" or self.engine.can_score(task))
-        ]
-        if corrected:
-            self.notify(
-                f"Corrected {counted(len(corrected), 'task')}, from {corrected[0].task.where} on."
-            )
-        return corrected
-
-    def _retirements(
-        self, given: dict[str, Task], catalog: Catalog, *, reread: bool
-    ) -> list[Placement]:
-        """A few lines deleted from a file are retired. A file with new contents retires nothing."""
-        files = {
-            Path(source).resolve() for source in {task.source for task in given.values()} if source
-        }
-        by_source: dict[tuple[str, str], list[Placement]] = defaultdict(list)
-        for placement in catalog.placements.values():
-            if not placement.retired:
-                by_source[placement.task.source, placement.pool].append(placement)
-        retired, kept = [], []
-        for (source, _), placements in by_source.items():
-            gone = [p for p in placements if p.task.identity not in given]
-            if not gone or Path(source).resolve() not in files:
-                continue
-            if reread or 2 * len(gone) < len(placements):
-                retired += [p.model_copy(update={"retired": True}) for p in gone]
-            else:
-                kept += gone
-        for source, count in Counter(p.task.source for p in retired).items():
-            self.notify(f"Retired {counted(count, 'task')} that {source} no longer gives.")
-        for source, count in Counter(p.task.source for p in kept).items():
-            self.notify(
-                f"{source} no longer gives {counted(count, 'earlier task')}: half of a group or "
-                "more, so the run goes on protecting those. To drop them, use a new --run."
-            )
-        return retired

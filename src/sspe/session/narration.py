@@ -1,15 +1,22 @@
 """Put a run's entries into plain words. These are for people, and may name groups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sspe.core.catalog import Catalog
-from sspe.core.entries import Attempt, Entry
+from sspe.core.costs import MEASURES, CostChange
+from sspe.core.data import Task, counted
+from sspe.core.entries import Attempt, Cause, Entry
 from sspe.core.events import StepFinished
+from sspe.core.skill import MAIN_PART
+from sspe.core.text import clip
 from sspe.session.settings import Settings
 from sspe.store.journal import Journal
 
 NAMED_TASKS = 3
+TITLES = {"compact": "Compaction"}
+UNAUDITED = ("start", "edit", "rollback", "rejection")
+AGES = {"day": 86400, "hour": 3600, "minute": 60}
 
 
 def capability_name(handle: str, catalog: Catalog) -> str:
@@ -34,9 +41,9 @@ def changes(
 def describe(entry: Entry, catalog: Catalog) -> str:
     """One line: what was tried, what it fixed, what it broke, and the verdict."""
     findings, parts = entry.findings, []
-    if entry.kind in ("start", "edit", "rollback"):
-        return f"{entry.kind.capitalize()} {entry.number}: {findings.reason}."
-    head = f"{'Step' if entry.kind == 'step' else 'Compaction'} {entry.number}"
+    head = f"{TITLES.get(entry.kind, entry.kind.capitalize())} {entry.number}"
+    if entry.kind in UNAUDITED:
+        return " ".join(f"{head}: {findings.reason}.".split())
     if entry.batch:
         names = [capability_name(h, catalog) for h in dict.fromkeys(findings.filed.values())]
         score = f"{sum(seen.mark.hard for seen in entry.batch)}/{len(entry.batch)} right"
@@ -44,13 +51,14 @@ def describe(entry: Entry, catalog: Catalog) -> str:
     for number, attempt in enumerate(findings.attempts):
         fixed, broke = changes(attempt, catalog)
         measured = f": fixed {_listed(fixed)}, broke {_listed(broke)}" if attempt.audits else ""
-        removed = "".join(f', removed your line "{line}"' for line in attempt.removed)
+        where = f" in {_few(list(attempt.parts), 8)}" if set(attempt.parts) - {MAIN_PART} else ""
         parts.append(
-            f'{"Repaired with" if number else "Tried"} "{attempt.summary}"{measured}{removed}.'
+            f'{"Repaired with" if number else "Tried"} "{attempt.summary}"{where}{measured}.'
         )
-    parts.append(
-        f"{'Committed' if entry.changed else 'No update'}: {findings.reason or 'by the method'}."
-    )
+    fate = "Committed" if entry.changed else "Waits for approval" if waits(entry) else "No update"
+    parts.append(f"{fate}: {findings.reason or 'by the method'}.")
+    if (admitted := entry.admitted) and (entry.changed or waits(entry)):
+        parts += consequences(admitted)
     if findings.attempts and findings.left_out:
         parts.append(
             f"Not audited: {_few([capability_name(h, catalog) for h in findings.left_out], 8)}."
@@ -60,6 +68,64 @@ def describe(entry: Entry, catalog: Catalog) -> str:
             f"Unusable replies: {', '.join(sorted({d.split(':')[0] for d in entry.degraded}))}."
         )
     return " ".join(f"{head}. {' '.join(parts)}".split())
+
+
+def waits(entry: Entry) -> bool:
+    """Whether the entry kept an admitted change aside for a person."""
+    return bool(entry.admitted) and not entry.changed and entry.findings.cause != Cause.TOO_LONG
+
+
+def consequences(attempt: Attempt) -> list[str]:
+    """What an admitted change means for its owner, a sentence each."""
+    said = [f'REMOVED YOUR LINE "{line}".' for line in attempt.removed]
+    if attempt.restored:
+        said.append(f"Put back {counted(len(attempt.restored), 'line')} of yours that it dropped.")
+    if strength := attempt.verdict.strength.rstrip("."):
+        said.append(f"{strength[0].upper()}{strength[1:]}.")
+    if attempt.cost and (costs := _costs(attempt.cost)):
+        said.append(f"A task takes {costs}.")
+        said += [f"WARNING: {name} per task more than doubled." for name in attempt.cost.doubled]
+    return said
+
+
+def _costs(change: CostChange) -> str:
+    forms = {"tokens": "{:,.0f} tokens (was {:,.0f})", "cost": "${:.3g} (was ${:.3g})"}
+    sides = ((name, getattr(change.after, name), getattr(change.before, name)) for name in MEASURES)
+    return ", ".join(
+        forms.get(name, "{:.1f} s (was {:.1f})").format(new, old)
+        for name, new, old in sides
+        if new is not None and old is not None and max(new, old) > 0.1 * (name == "seconds")
+    )
+
+
+def crashes(failures: Sequence[str]) -> str:
+    last_lines = Counter(failure.strip().rpartition("\n")[2] for failure in failures)
+    return (
+        f"The agent crashed in {counted(len(failures), 'execution')}, and each counts as a failed "
+        f"task. Most often: {clip(last_lines.most_common(1)[0][0], 300)}"
+    )
+
+
+def reuse(times: Sequence[float | None], now: float) -> str:
+    oldest = "of unknown age"
+    if None not in times:
+        age = now - min(filter(None, times))
+        whole = (counted(int(age // size), unit) for unit, size in AGES.items() if age >= size)
+        oldest = f"{next(whole, 'under a minute')} old"
+    return (
+        f"Reused {counted(len(times), 'result')} that the run holds, the oldest {oldest}. "
+        "To run them again, give a new --agent-version."
+    )
+
+
+def filled_columns(placeholders: Sequence[str], tasks: Sequence[Task]) -> str:
+    shared = {name for task in tasks for name in task.shared}
+    said = []
+    if filled := [name for name in placeholders if name in shared]:
+        said.append(f"The skill's placeholders are filled from the columns: {', '.join(filled)}.")
+    if empty := [f"{{{name}}}" for name in placeholders if name not in shared]:
+        said.append(f"No column fills {_few(empty, 8)} (an answer is never filled in).")
+    return " ".join(said)
 
 
 def step_event(entry: Entry, journal: Journal, catalog: Catalog) -> StepFinished:
@@ -87,26 +153,33 @@ def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:
 
 
 def _cause(entry: Entry, settings: Settings) -> str:
-    reason = entry.findings.reason
-    if "confirmed" in reason:
-        return (
-            "no capability was confirmed, because none had a bank (under discovery, four reserved "
-            "tasks). Add tasks that can be scored, leave `split` out, or give each a `group`."
-        )
-    if all(seen.mark.hard for seen in entry.batch):
-        return "the skill solved the whole batch. Add tasks that it fails."
-    if "max-skill-tokens" in reason:
-        return "the candidate was too long. Raise --max-skill-tokens, or run sspe compact."
-    if "loses" in reason:
-        return "each candidate broke old tasks. Try more --projections, or a stronger --model."
-    if "gains nothing" in reason:
-        gate = "the careful gate" if settings.gate == "paper" else "a stronger --model"
-        return (
-            "no candidate fixed a task. Check with sspe eval that the scorer accepts a right "
-            f"answer, then try {gate}, a larger --bank-size, or --guidance."
-        )
+    cause = entry.findings.cause
+    if cause != Cause.NO_BANK and all(seen.mark.hard for seen in entry.batch):
+        cause = Cause.NOTHING_FAILS
+    gate = "the careful gate" if settings.gate == "paper" else "a stronger --model"
     other = "guided" if settings.writer == "rewrite" else "rewrite"
-    return f"{reason or 'the method made no update'}. Try a stronger --model, or --writer {other}."
+    no_gain = (
+        "no candidate fixed a task, or enough of them to rule out chance. Check with sspe eval "
+        f"that the scorer accepts a right answer, then try {gate}, more tasks, or --guidance."
+    )
+    advice: dict[Cause | None, str] = {
+        Cause.NO_BANK: "no capability was confirmed, because none had a bank (under discovery, "
+        "four reserved tasks). Add tasks that can be scored, leave `split` out, or give each a "
+        "`group`.",
+        Cause.NOTHING_FAILS: "the skill solved the whole batch. Add tasks that it fails.",
+        Cause.TOO_LONG: "the candidate was too long. Raise --max-skill-tokens, or run "
+        "sspe compact.",
+        Cause.HARM: "each candidate broke old tasks. Try more --projections, or a stronger "
+        "--model.",
+        Cause.OVER_LIMIT: "each candidate broke a --max-task limit. Raise it, or give --guidance.",
+        Cause.CONFLICT: "new tasks contradict old ones. sspe status shows both, and sspe retire "
+        "drops those that no longer hold.",
+        Cause.SUSPECT: "the only failures were tasks whose answers look wrong. See sspe status.",
+        Cause.NO_GAIN: no_gain,
+        Cause.RESTING: no_gain,
+    }
+    reason = entry.findings.reason or "the method made no update"
+    return advice.get(cause, f"{reason}. Try a stronger --model, or --writer {other}.")
 
 
 def _listed(by_capability: dict[str, list[str]]) -> str:

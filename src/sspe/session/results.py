@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Self
 
+from pydantic import Field
+
 from sspe.core.catalog import Catalog
 from sspe.core.data import Outcome, Record, Task
 from sspe.core.entries import Measurement
-from sspe.core.stats import Comparison, compare
-from sspe.store.journal import Spend
+from sspe.core.stats import Comparison, compare_pairs
+from sspe.store.records import Spend
 
 NO_GROUP = "all"
 
@@ -20,7 +22,9 @@ class Spending(Record):
     cost: float | None  # US dollars; None when any part is unknown
 
 
-def spending(spend: Spend) -> dict[str, object]:
+def spending(spend: Spend, since: Spend | None = None) -> dict[str, object]:
+    if since:
+        spend = Spend(**{name: total - getattr(since, name) for name, total in spend})
     return {name: getattr(spend, name) for name in Spending.model_fields}
 
 
@@ -32,11 +36,13 @@ class Evolution(Spending):
     run: str
     skill_path: str
     skill: str
+    parts: dict[str, str] = Field(default_factory=dict)
     steps: int
     commits: int
     projections: int
     held_out: BeforeAndAfter | None = None
     in_sample: BeforeAndAfter | None = None  # under --no-split
+    waiting: list[int] = Field(default_factory=list)  # changes, under --approve
     advice: str = ""  # why nothing was committed, and what to try
 
 
@@ -70,10 +76,11 @@ class GroupScore(Record):
 class Evaluation(Spending, GroupScore):
     groups: dict[str, GroupScore]
     results: list[TaskResult]
+    reused: int = 0  # results that the run held already
 
 
 class Estimate(Record):
-    """From a run that commits every first proposal, to one that uses every projection."""
+    """A range that nine runs in ten should fall in."""
 
     steps: int
     rollouts: int
@@ -96,8 +103,5 @@ def before_and_after(measurement: Measurement, catalog: Catalog) -> BeforeAndAft
     groups = defaultdict(list)
     for pair in measurement.pairs:
         groups[catalog.task(pair.task).group or NO_GROUP].append(pair)
-    overall, *each = (
-        compare([pair.parent.hard for pair in pairs], [pair.candidate.hard for pair in pairs])
-        for pairs in (measurement.pairs, *groups.values())
-    )
+    overall, *each = map(compare_pairs, (measurement.pairs, *groups.values()))
     return BeforeAndAfter(**dict(overall), groups=dict(zip(groups, each, strict=True)))

@@ -16,6 +16,7 @@ from sspe.core.options import (
     SessionOptions,
     TaskOptions,
     flag,
+    option,
 )
 
 CONFIG_FILE = Path("sspe.toml")
@@ -24,6 +25,14 @@ CONFIG_FILE = Path("sspe.toml")
 @dataclass(frozen=True)
 class Settings(SessionOptions, MethodOptions, RuntimeOptions, AdapterOptions, TaskOptions):
     """From Python, `model`, `executor`, `judge`, `agent`, `scorer` and `method` take objects."""
+
+    placeholders: list[str] | None = option(None, "internal", "kept", "")  # of the owner's skill
+    cap_is_given: bool = option(False, "internal", "kept", "")  # --max-skill-tokens
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that fill the skill's placeholders. The user's own agent fills its own."""
+        return (self.placeholders or []) if self.agent is None else []
 
     def stored(self) -> dict[str, Any]:
         """The options that a run remembers, as JSON."""
@@ -36,6 +45,7 @@ OPTIONS = {
     f.name: f for f in sorted(fields(Settings), key=lambda f: SECTIONS.index(f.metadata["section"]))
 }
 OBJECT_OPTIONS = ("model", "executor", "judge", "agent", "scorer", "method")
+TASK_LIMITS = ("max_task_tokens", "max_task_cost", "max_task_seconds")
 
 
 def make_settings(given: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> Settings:
@@ -46,7 +56,14 @@ def make_settings(given: Mapping[str, Any], stored: Mapping[str, Any] | None = N
         remembered.pop("base_url", None)  # the old address must not get the new model's requests
     if "agent" in given or "executor" in given:
         remembered = remembered | {"agent": None, "executor": None}
-    return Settings(**{name: _checked(name, v) for name, v in {**remembered, **given}.items()})
+    if "max_skill_tokens" in given:
+        given["cap_is_given"] = True
+    settings = Settings(**{name: _checked(name, v) for name, v in {**remembered, **given}.items()})
+    if any(getattr(settings, name) is not None for name in TASK_LIMITS):
+        from sspe.core.costs import task_limits
+
+        task_limits(settings)
+    return settings
 
 
 def read_config(path: Path = CONFIG_FILE) -> dict[str, Any]:
@@ -73,6 +90,8 @@ def _checked(name: str, value: Any) -> Any:
         return value
     if about.type == list[str] | None:
         value = list(value) if isinstance(value, list | tuple) else [value]
+    if name in TASK_LIMITS:
+        return str(value)
     if name in OBJECT_OPTIONS:
         return value
     try:

@@ -1,47 +1,58 @@
 """Begin a run, or square a resumed one with what the user gave this time."""
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sspe.adapters.models import is_embedded
+from sspe.core.catalog import Catalog
 from sspe.core.entries import Findings
 from sspe.core.errors import InputError
 from sspe.core.events import Notice
 from sspe.core.options import flag
 from sspe.core.skill import MAIN, Skill, neutral_skill
+from sspe.core.templates import columns
+from sspe.core.text import count_tokens
+from sspe.session.given import GivenSkill
+from sspe.session.given import given_skill as given_skill
 from sspe.session.settings import OPTIONS, Settings, make_settings
 from sspe.store.folder import Run
-from sspe.store.journal import Setup
-from sspe.store.skill_files import read_skill
+from sspe.store.records import Setup
+from sspe.store.skill_files import as_first_read
 
-SkillSource = str | os.PathLike[str] | Skill | None
-
-
-@dataclass(frozen=True)
-class GivenSkill:
-    skill: Skill
-    source: str | None = None
+ROOM = 1.5  # the default cap, as a multiple of a long skill of the owner's
+UNANNOUNCED = ("placeholders", "cap_is_given")  # no flag sets them
 
 
-def given_skill(source: SkillSource) -> GivenSkill | None:
-    """A path; or, from Python, the text itself if it has a line break."""
-    if source is None or isinstance(source, Skill):
-        return GivenSkill(source) if source else None
-    if isinstance(source, str) and (not source or "\n" in source):
-        return GivenSkill(Skill.of(source))
-    if isinstance(source, str) and " " in source and not os.path.exists(os.path.expanduser(source)):
-        raise InputError(
-            f"There is no skill at {source!r:.200}. Check the path; from Python, a skill's own "
-            "text needs a line break."
+def settings_for(
+    options: Mapping[str, Any],
+    setup: Setup | None,
+    given: GivenSkill | None = None,
+    *,
+    adopt: bool = False,
+) -> Settings:
+    """Placeholders count only as the owner gave them, so a writer cannot reach a hidden column."""
+    settings = make_settings(options, setup.settings if setup else None)
+    if not given or settings.agent is not None:
+        return settings
+    if setup and setup.source_digest and (not adopt or _was_read(given.skill, setup.source_digest)):
+        return settings
+    names = sorted({*settings.columns, *columns(given.skill)})
+    return replace(settings, placeholders=names or None)
+
+
+def method_options(
+    settings: Settings, start: Skill, policy: Sequence[str] = (), catalog: Catalog | None = None
+) -> Settings:
+    """`policy` is the owner's lines, which a later edit may have made more than `start` has."""
+    if not start.is_single or (catalog and catalog.has_triggers):  # guided writes only a body
+        settings = replace(settings, writer=settings.writer or "rewrite")
+    if not _cap_binds(settings):
+        own = max(_longest_part(start), count_tokens("\n".join(policy)) * start.is_single)
+        settings = replace(
+            settings, max_skill_tokens=max(settings.max_skill_tokens, int(ROOM * own))
         )
-    return GivenSkill(read_skill(Path(source)), str(Path(source).expanduser().resolve()))
-
-
-def settings_for(options: Mapping[str, Any], setup: Setup | None) -> Settings:
-    return make_settings(options, setup.settings if setup else None)
+    return with_writer(settings)
 
 
 def with_writer(settings: Settings) -> Settings:
@@ -55,34 +66,56 @@ def open_or_begin(
 ) -> None:
     if adopt and not given:
         raise InputError("--adopt takes in your own version of the skill. Name it with --skill.")
-    source = run.remembered(given.source) if given and given.source else None
+    sources = _sources(run, given)
     if not run.begun:
         skill = given.skill if given else neutral_skill()
-        if skill.tokens > settings.max_skill_tokens:
+        if _cap_binds(settings) and (size := _longest_part(skill)) > settings.max_skill_tokens:
             raise InputError(
-                f"The skill is about {skill.tokens} tokens long, over the cap of "
+                f"The skill is about {size} tokens long, over the cap of "
                 f"{settings.max_skill_tokens}. Raise --max-skill-tokens."
             )
-        setup = Setup(
-            settings=settings.stored(),
-            skill_source=source,
-            source_digest=skill.digest if given else None,
-        )
+        digest = skill.digest if given else None
+        setup = Setup(settings=settings.stored(), source_digest=digest, **sources)
         run.begin(setup, skill, skill.lines() if given else ())
         return
     setup = run.setup
     _name_changes(run, setup.settings, settings.stored())
     changes: dict[str, Any] = {"settings": settings.stored()}
     if given and _join(run, given.skill, adopt=adopt):
-        changes["source_digest"] = given.skill.digest
-        # The run's own copy is the same text, but no place to export to.
-        if source not in (None, ".", MAIN):
-            changes["skill_source"] = source
+        changes |= sources
+        if adopt or not _was_read(given.skill, setup.source_digest):
+            changes["source_digest"] = given.skill.digest
     run.record_setup(setup.model_copy(update=changes))
+
+
+def _sources(run: Run, given: GivenSkill | None) -> dict[str, Any]:
+    """The run's own copy is the same text, but no place to export to."""
+    if given and given.part_sources:
+        parts = {name: run.remembered(path) for name, path in given.part_sources.items()}
+        own = any(path == f"parts/{name}.md" for name, path in parts.items())
+        return {} if own else {"skill_source": None, "part_sources": parts}
+    source = run.remembered(given.source) if given and given.source else None
+    return {} if source in (None, ".", MAIN) else {"skill_source": source, "part_sources": {}}
+
+
+def _cap_binds(settings: Settings) -> bool:
+    return settings.cap_is_given or settings.max_skill_tokens != Settings.max_skill_tokens
+
+
+def _longest_part(skill: Skill) -> int:
+    if skill.is_single:
+        return count_tokens(skill.body)
+    return max(map(count_tokens, skill.instructions.values()))
+
+
+def _was_read(skill: Skill, digest: str | None) -> bool:
+    """Format 1 took fewer of a skill's files."""
+    return digest == skill.digest or digest == as_first_read(skill).digest
 
 
 def _name_changes(run: Run, old: dict[str, Any], new: dict[str, Any]) -> None:
     changed = {name: old.get(name, OPTIONS[name].default) for name in new}
+    changed = {name: v for name, v in changed.items() if name not in UNANNOUNCED}
     changed = {name: value for name, value in changed.items() if value != new[name]}
 
     def change(name: str) -> str:
@@ -121,6 +154,9 @@ def _join(run: Run, skill: Skill, *, adopt: bool) -> bool:
                     "To go back to it, use sspe rollback."
                 )
             )
+        return True
+    if not adopt and (_was_read(skill, last_read) or _was_read(skill, run.skill.digest)):
+        run.emit(Notice("The skill names files that this run began without. --adopt adds them."))
         return True
     if adopt or (last_read is None and _untouched(run)):
         entry = run.seal("edit", skill, Findings(reason="the user's own version of the skill"))

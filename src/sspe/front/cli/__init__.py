@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sspe import __version__
-from sspe.front.cli import history, research, runs, start, tasks
+from sspe.front.cli import deciding, forget, history, research, runs, start, status, tasks
 from sspe.front.cli.frame import register
 
 app = typer.Typer(
@@ -19,8 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-register(app, runs.demo, runs.evolve, runs.eval_, tasks.tasks, runs.compact)
-register(app, *start.COMMANDS, *history.COMMANDS, *research.COMMANDS)
+register(app, runs.demo, runs.evolve, runs.eval_, tasks.tasks, runs.compact, status.status)
+register(
+    app, *start.COMMANDS, *history.COMMANDS, *deciding.COMMANDS, forget.forget, *research.COMMANDS
+)
 
 
 def _show_version(wanted: bool) -> None:

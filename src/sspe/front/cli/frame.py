@@ -96,8 +96,16 @@ def _config() -> dict[str, Any]:
     files = [own["tasks"]] if isinstance(own["tasks"], str) else own["tasks"] or []
     try:
         make_settings(config)
+        skill = own["skill"]
+        parts = (
+            skill.values()
+            if isinstance(skill, dict)
+            else skill
+            if isinstance(skill, list)
+            else [skill]
+        )
         if not isinstance(files, list) or not all(
-            isinstance(p or "", str) for p in (*files, own["skill"], own["run"])
+            isinstance(p or "", str) for p in (*files, *parts, own["run"])
         ):
             raise InputError("tasks, skill and run must be paths in quotes.")
     except InputError as error:

@@ -23,7 +23,7 @@ def log(terminal: "Terminal", run: RunFolder = None) -> None:
     from sspe.session.history.log import logged
     from sspe.store.folder import Run
 
-    with Run(run_folder(run)) as opened:
+    with Run(run_folder(run), reader=True) as opened:
         entries = [logged(opened, entry) for entry in opened.journal.entries()]
     terminal.data({"entries": [entry.model_dump() for entry in entries]})
     for entry in entries:
@@ -46,7 +46,7 @@ def diff(
     from sspe.store.folder import Run
 
     needs_run = any(side is None or entry_number(side) is not None for side in (old, new))
-    with Run(run_folder(run), terminal) if needs_run else nullcontext() as opened:
+    with Run(run_folder(run), terminal, reader=True) if needs_run else nullcontext() as opened:
         sides: tuple[Any, Any] = (old, new)
         if opened and new is None:
             opened.mention_edits()
@@ -67,7 +67,7 @@ def blame(terminal: "Terminal", run: RunFolder = None) -> None:
     from sspe.session.history import log
     from sspe.store.folder import Run
 
-    with Run(run_folder(run)) as opened:
+    with Run(run_folder(run), reader=True) as opened:
         lines = log.blame(opened)
         authors = {line.entry: line.fixed for line in lines}
         kinds = {number: opened.entry(number).kind for number in authors}
@@ -124,7 +124,7 @@ def export(
     from sspe.session.history.export import export as write_out
     from sspe.store.folder import Run
 
-    with Run(run_folder(run), terminal) as opened:
+    with Run(run_folder(run), terminal, reader=True) as opened:
         result = write_out(opened, destination, number=entry, description=description, force=force)
     terminal.data(result)
     others = f", with {counted(len(result.files) - 1, 'more file')}" if result.files[1:] else ""
@@ -148,7 +148,7 @@ def report(
     target = (out or folder / "report.html").expanduser()
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {target}.")
-    with Run(folder) as opened:
+    with Run(folder, reader=True) as opened:
         write_file(target, render(opened).encode())
     terminal.data({"path": str(target)})
     terminal.say(f"The report is at {target.resolve().as_uri()}")

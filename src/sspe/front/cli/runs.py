@@ -1,12 +1,13 @@
 """The commands that run tasks: demo, evolve, eval and compact."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sspe.core.errors import InputError
+from sspe.core.errors import BudgetReached, InputError
 from sspe.front.cli.frame import from_config, takes
 from sspe.session.settings import read_config
 
@@ -18,6 +19,14 @@ Files = Annotated[
 ]
 RunFolder = Annotated[str | None, typer.Option("--run", metavar="DIR", help="The run's folder.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Estimate the spending, and stop.")]
+Skills = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--skill",
+        metavar="[NAME=]PATH",
+        help="A skill's file or folder, or a folder of skills. For named parts, repeat NAME=PATH.",
+    ),
+]
 DEMO_TASKS = Path(__file__).parents[1] / "demo" / "tasks.jsonl"
 
 
@@ -25,6 +34,30 @@ def run_folder(run: str | None) -> Path:
     if not run:
         raise InputError("Name the run's folder with --run DIR, or set `run` in sspe.toml.")
     return Path(run).expanduser()
+
+
+def skill_source(given: str | list[str] | dict[str, str] | None) -> Path | dict[str, Path] | None:
+    """What --skill, or `skill` in sspe.toml, names."""
+    if not given:
+        return None
+    if isinstance(given, dict):
+        return {name: Path(path) for name, path in given.items()}
+    words, parts = [given] if isinstance(given, str) else given, {}
+    for word in words:
+        name, equals, path = word.partition("=")
+        if not equals or os.path.exists(os.path.expanduser(word)):
+            if len(words) > 1:
+                raise InputError(
+                    f"--skill is given {len(words)} times, and {word} has no name. Name each "
+                    "part, as in --skill router=router.md --skill answer=answer.md."
+                )
+            return Path(word) if word else None
+        if name in parts:
+            raise InputError(f"Two parts have one name: {name}. Rename one.")
+        if not path:
+            raise InputError(f"The part {name} has no file. Write --skill {name}=PATH.")
+        parts[name] = Path(path)
+    return parts
 
 
 @takes("model", "base_url", "concurrency", "budget", "writer", "projections", "gate", "seed")
@@ -52,9 +85,7 @@ def evolve(
     options: dict[str, Any],
     files: Files = None,
     run: RunFolder = None,
-    skill: Annotated[
-        str | None, typer.Option(help="A skill file or folder. Default: a neutral skill.")
-    ] = None,
+    skill: Skills = None,
     adopt: Annotated[
         bool, typer.Option("--adopt", help="Go on from --skill as you have edited it.")
     ] = False,
@@ -63,17 +94,24 @@ def evolve(
     """Evolve a skill. The same command again resumes, and takes tasks added since."""
     from sspe.front import api
     from sspe.front.cli.show import show_estimate, show_evolution
+    from sspe.session.results import Evolution
 
     given = {
         "run": run_folder(run),
-        "skill": skill and Path(skill),
+        "skill": skill_source(skill),
         "adopt": adopt,
         "on_event": terminal,
     }
     if dry_run:
         show_estimate(terminal, api.estimate(files or [], **given, **options))  # type: ignore[arg-type]
-    else:
-        show_evolution(terminal, api.evolve(files or [], **given, **options))  # type: ignore[arg-type]
+        return
+    try:
+        result = api.evolve(files or [], **given, **options)  # type: ignore[arg-type]
+    except BudgetReached as error:
+        if error.so_far and not terminal.as_json:
+            show_evolution(terminal, Evolution.model_validate(error.so_far))
+        raise
+    show_evolution(terminal, result)
 
 
 @takes("tasks", "execution", "budget", "bank_size")
@@ -82,9 +120,7 @@ def eval_(
     terminal: "Terminal",
     options: dict[str, Any],
     files: Files = None,
-    skill: Annotated[
-        str | None, typer.Option(help="A skill file or folder. Default: the run's, or none.")
-    ] = None,
+    skill: Skills = None,
     no_skill: Annotated[bool, typer.Option("--no-skill", help="Run with no skill at all.")] = False,
     run: RunFolder = None,
     split: Annotated[str | None, typer.Option(help="Only stream, bank or held_out tasks.")] = None,
@@ -100,14 +136,17 @@ def eval_(
     folder = run_folder(run) if run else None
     if not (skill or run):  # a run that was named brings its own
         skill = read_config().get("skill")
-    with select(files or [], folder, options, terminal, split=split, limit=limit) as selection:
-        frozen = selection.skill("" if no_skill else Path(skill) if skill else None)
-        named = "no skill" if not frozen.text else skill or f"the current skill of {run}"
+    source = skill_source(skill)
+    chosen = {"skill": "" if no_skill else source, "split": split, "limit": limit, "dry": dry_run}
+    with select(files or [], folder, options, terminal, **chosen) as selection:  # type: ignore[arg-type]
+        frozen = selection.skill
+        named = f"the parts {', '.join(source)}" if isinstance(source, dict) else source
+        named = "no skill" if not frozen.text else named or f"the current skill of {run}"
         terminal.note(f"Using {named}.")
         if dry_run:
             show_estimate(terminal, estimate_evaluation(selection.engine, frozen, selection.tasks))
         else:
-            show_evaluation(terminal, run_blocking(evaluate(selection, frozen)))
+            show_evaluation(terminal, run_blocking(evaluate(selection)))
 
 
 @takes("execution", "budget", "writing", "gate")

@@ -44,6 +44,17 @@ def show_scores(terminal: Terminal, title: str, scores: BeforeAndAfter) -> None:
     header = [title, "Tasks", "Before", "After", "Points (95% interval)", ""]
     terminal.table(header, [row(*group) for group in _with_total(scores.groups, scores)])
 
+    def graded(name: str, c: Comparison) -> list[object]:
+        change = (
+            f"{c.score_after - c.score_before:+.2f} ({c.score_low:+.2f} to {c.score_high:+.2f})"
+        )
+        return [name, c.tasks, f"{c.score_before:.2f}", f"{c.score_after:.2f}", change]
+
+    if scores.is_graded:
+        terminal.say()
+        header = ["Mean score", "Tasks", "Before", "After", "Change (95% interval)"]
+        terminal.table(header, [graded(*group) for group in _with_total(scores.groups, scores)])
+
 
 def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
     terminal.data(result)
@@ -67,7 +78,7 @@ def show_estimate(terminal: Terminal, estimate: Estimate) -> None:
         f"about {counted(estimate.model_calls, 'model call')}."
     )
     terminal.table(
-        ["", "Likely", "With every repair and re-run"],
+        ["", "From", "Up to"],
         [
             ["Executions", f"{estimate.rollouts:,}", f"{estimate.rollouts_high:,}"],
             ["Tokens", f"{estimate.tokens:,}", f"{estimate.tokens_high:,}"],

@@ -60,19 +60,16 @@ class Design:
     seeds: Sequence[str] = ()
     transfer: str | None = None
 
-    def settings(self, options: Mapping[str, Any]) -> Settings:
+    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         for name in ("stream_size", "held_out_size"):
             if (size := getattr(self, name)) is not None and size < 1:
                 raise InputError(f"{flag(name)} must be at least 1, not {size}.")
-        settings = make_settings(
-            {**(PAPER_OPTIONS if self.paper else {"gate": "paper"}), **options}
-        )
-        if self.transfer and settings.agent:
+        if self.transfer and given.get("agent"):
             raise InputError(
                 "--transfer replaces the executor, but --agent brings its own model. "
                 "Score the frozen skills with sspe eval and the other agent."
             )
-        return settings
+        return {**(PAPER_OPTIONS if self.paper else {"gate": "paper"}), **given}
 
     def departures(self, settings: Settings) -> list[str]:
         """The flags that take this bench away from Appendix A."""
@@ -92,12 +89,16 @@ class Design:
             for depth, seed in product(depths if spec == "sspe" else depths[:1], seeds):
                 parts = [
                     re.sub(r"[^\w.-]", "_", spec.rpartition(":")[2]),
-                    f"k{depth}" if spec in SSPE_METHODS and depth != 1 else "",
+                    f"k{depth}" if spec in SSPE_METHODS and depth not in (None, 1) else "",
                     order or "",
                 ]
                 row = "-".join(filter(None, parts))
                 own = replace(settings, method=spec, order=order, seed=seed)
-                own = replace(own, projections=depth) if spec in SSPE_METHODS else own
+                own = (
+                    replace(own, projections=settings.projections if depth is None else depth)
+                    if spec in SSPE_METHODS
+                    else replace(own, discover=False)
+                )
                 arms.append(Arm(f"{row}-seed{seed}" if seed else row, row, own, make_method(spec)))
         name, count = Counter(arm.name.casefold() for arm in arms).most_common(1)[0]
         if count > 1:

@@ -17,7 +17,8 @@ def estimate_bench(bench: Bench) -> Estimate:
     frozen, parts = [Skill.of(""), bench.start], []
     with bench.shared(dry=True):
         for arm in bench.arms:
-            with bench.opened(arm, dry=True) as (run, planned):
+            with bench.opened(arm, dry=True) as session:
+                run, planned = session.run, session.planner.planned
                 parts.append(estimate_run(run, engine, planned))
                 if arm.settings.method != "static":
                     frozen.append(grown)

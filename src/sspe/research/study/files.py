@@ -63,7 +63,7 @@ def trajectories(folder: Path, wanted: str) -> tuple[Task, list[tuple[BenchTask,
     path = folder / TASKS_FILE
     if not path.exists():
         raise InputError(f"{folder} holds no finished bench. Run sspe bench on it to the end.")
-    with Run(folder / SHARED) as shared:
+    with Run(folder / SHARED, reader=True) as shared:
         known = [p.task for p in shared.catalog.placements.values() if p.role != "bank"]
         tasks = [task for task in known if wanted in (task.label, f"{task.group}/{task.label}")]
         if not tasks:

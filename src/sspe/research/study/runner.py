@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sspe.adapters.tasks import read_tasks
 from sspe.core.catalog import Placement
 from sspe.core.data import Outcome, Task
 from sspe.core.entries import Entry
@@ -15,17 +14,19 @@ from sspe.core.errors import InputError, SspeError
 from sspe.core.events import Listener, Notice, Phase
 from sspe.core.options import flag
 from sspe.core.skill import Skill, neutral_skill
+from sspe.methods import SSPE_METHODS
 from sspe.research.study.design import NO_SKILL, Arm, Design
 from sspe.research.study.results import Lineage, Scores, Study
 from sspe.research.study.sharing import SharingJournal
 from sspe.session.engine import Engine
-from sspe.session.intake import Intake
-from sspe.session.loop import measure, take_step, writing_model
+from sspe.session.measuring import measure
 from sspe.session.results import NO_GROUP, spending
+from sspe.session.session import Session
 from sspe.session.settings import Settings
-from sspe.session.setup import given_skill, open_or_begin
-from sspe.store.folder import Run
-from sspe.store.journal import FILE_NAME, Batch, Journal
+from sspe.session.setup import UNANNOUNCED
+from sspe.store.folder import Run, stored_setup
+from sspe.store.journal import FILE_NAME, Journal
+from sspe.store.records import Batch
 
 SHARED = "shared"
 MAY_CHANGE = ("base_url", "timeout", "rollout_cost")  # any other change would favour some method
@@ -40,15 +41,20 @@ class Bench:
         self.design, self.folder, self.emit = design, folder, emit
         if (folder / FILE_NAME).exists():
             raise InputError(f"{folder} holds a single run. Give the bench a --run of its own.")
-        self.settings = settings = design.settings(options)
-        self.arms = design.arms(settings)
-        self.given = given_skill(design.skill)
-        self.start = self.given.skill if self.given else neutral_skill()
-        self.engine = Engine(settings, emit)
-        published = design.benchmark_tasks(options.get("bank_size"), self.engine.notify)
-        self._place(read_tasks([*published, *design.files], settings, self.engine.notify))
+        began = stored_setup(folder / SHARED)
+        # The default has changed since the first release.
+        kept = {"projections": began.settings["projections"]} if began else {}
+        with Session(
+            folder / "unwritten", kept | design.options(options), emit, skill=design.skill, dry=True
+        ) as trial:
+            self.settings = settings = trial.settings
+            self.arms, self.engine = design.arms(settings), trial.engine
+            self.given = trial.given
+            self.start = trial.given.skill if trial.given else neutral_skill()
+            published = design.benchmark_tasks(options.get("bank_size"), self.engine.notify)
+            self._place(trial, trial.read([*published, *design.files]))
         for arm in self.arms:
-            writing_model(self.engine, arm.method)  # so that it is checked before any spending
+            self.engine.writing_model(arm.method)  # so that it is checked before any spending
         self.engine.refuse_unknown_prices()
         if design.transfer:
             self.transfer_engine().refuse_unknown_prices()
@@ -71,34 +77,38 @@ class Bench:
     @contextmanager
     def shared(self, *, dry: bool = False) -> Iterator[Journal]:
         """The journal of all paid work. It also holds the lock, and what the bench began with."""
-        with Run(self.folder / SHARED, create=True, dry=dry) as run, run.locked():
-            if run.begun:
-                self._refuse_changes(run)
-            self._begin(run, self.settings, self.placements)
-            yield run.journal
+        with self._session(self.folder / SHARED, self.settings, dry=dry) as session:
+            if session.earlier:
+                self._refuse_changes(session.run)
+            with session.locked():
+                self._fill(session, self.placements)
+                yield session.journal
 
     @contextmanager
-    def opened(self, arm: Arm, *, dry: bool = False) -> Iterator[tuple[Run, int]]:
-        """An arm's run, with the number of its batches. A dry one has no held-out tasks."""
-        placements = [p for p in self.placements if not dry or p.role != "held_out"]
-        self.engine.settings = arm.settings  # one engine serves all, so a model loads once
+    def opened(self, arm: Arm, *, dry: bool = False) -> Iterator[Session]:
+        """An arm's run, with its batches cut. A dry one has no held-out tasks."""
         folder = self.folder / "runs" / arm.name
-        with Run(folder, self.emit, create=True, dry=dry) as run, run.locked():
-            self._begin(run, arm.settings, placements)
-            intake = Intake(run, self.engine)
-            intake.plan()
-            yield run, intake.planned
+        with self._session(folder, arm.settings, dry=dry) as session, session.locked():
+            session.method = arm.method
+            self._fill(session, [p for p in self.placements if not dry or p.role != "held_out"])
+            session.planner.plan()
+            yield session
 
-    def _place(self, tasks: list[Task]) -> None:
+    def _session(self, folder: Path, settings: Settings, *, dry: bool) -> Session:
+        skill = self.given
+        return Session(
+            folder, settings, self.emit, skill=skill, create=True, dry=dry, engine=self.engine
+        )
+
+    def _place(self, trial: Session, tasks: list[Task]) -> None:
         """Give out roles once, as `evolve` would, so that every method gets the same."""
         if not tasks:
             raise InputError("No tasks were given. Name a task file, a --benchmark or --paper.")
         self.engine.prepare(tasks)
-        with Run(self.folder / "unwritten", dry=True) as trial:
-            open_or_begin(trial, self.settings, self.given)
-            Intake(trial, self.engine).add(tasks)
-            self._boundaries = trial.setup.model_dump(include={"discover", "grouped_by_file"})
-            placed = [p for p in trial.catalog.placements.values() if not p.retired]
+        with trial.locked():
+            trial.intake.add(tasks)
+        self._boundaries = trial.run.setup.model_dump(include={"discover", "grouped_by_file"})
+        placed = [p for p in trial.run.catalog.placements.values() if not p.retired]
         self.placements = self.design.shrunk(placed)
         self.held_out = [p.task for p in self.placements if p.role == "held_out"]
         roles = Counter(placement.role for placement in self.placements)
@@ -113,20 +123,25 @@ class Bench:
                 f"{roles['held_out']} held-out tasks of those."
             )
 
-    def _begin(self, run: Run, settings: Settings, placements: Sequence[Placement]) -> None:
-        open_or_begin(run, settings, self.given)
+    def _fill(self, session: Session, placements: Sequence[Placement]) -> None:
+        run, boundaries = session.run, self._boundaries
+        if run.journal.count("task"):
+            return
+        if session.settings.method not in SSPE_METHODS:  # only SSPE's memory files a reserve
+            boundaries = boundaries | {"discover": False}
+            placements = (
+                _one_bank(placements, self.settings) if self._boundaries["discover"] else placements
+            )
         with run.journal.transaction():
-            run.record_setup(run.setup.model_copy(update=self._boundaries))
-            if not run.journal.count("task"):
-                for number, placement in enumerate(placements):
-                    run.journal.append("task", str(number), placement)
+            run.record_setup(run.setup.model_copy(update=boundaries))
+            session.intake.store(placements)
 
     def _refuse_changes(self, run: Run) -> None:
         old = run.setup.settings
         changes = [
             f"{flag(name)} was {old[name]!r} and is now {value!r}"
             for name, value in self.settings.stored().items()
-            if name not in MAY_CHANGE and old.get(name, value) != value
+            if name not in MAY_CHANGE and name not in UNANNOUNCED and old.get(name, value) != value
         ]
         if run.entry(0).skill != self.start.digest:
             changes.append("the starting skill is another")
@@ -163,23 +178,25 @@ class Bench:
         )  # fmt: skip
 
     @contextmanager
-    def _working_on(self, arm: Arm, shared: Journal, *, billed: bool) -> Iterator[tuple[Run, int]]:
-        with self.opened(arm) as (run, planned):
-            journal = SharingJournal(run.folder, shared, arm.settings.rollout_cost, billed=billed)
+    def _working_on(self, arm: Arm, shared: Journal, *, billed: bool) -> Iterator[Session]:
+        with self.opened(arm) as session:
+            folder = session.run.folder
+            journal = SharingJournal(folder, shared, arm.settings.rollout_cost, billed=billed)
             with closing(journal):
                 self.engine.attach(journal)
-                yield run, planned
+                yield session
 
     async def _evolve(self, arm: Arm, shared: Journal) -> None:
-        with self._working_on(arm, shared, billed=True) as (run, planned):
-            if (done := run.journal.snapshot().steps) < planned:
+        with self._working_on(arm, shared, billed=True) as session:
+            planned = session.planner.planned
+            if (done := session.journal.snapshot().steps) < planned:
                 self.emit(Notice(f"Evolving with {arm.name}, from batch {done + 1} of {planned}."))
-            while run.journal.snapshot().steps < planned:
-                await take_step(run, self.engine, arm.method, planned)
+            await session.steps()
 
     async def _assess(self, arm: Arm, shared: Journal) -> Lineage:
-        with self._working_on(arm, shared, billed=False) as (run, _):
-            await measure(run, self.engine)  # the run's own report shows this
+        with self._working_on(arm, shared, billed=False) as session:
+            run = session.run
+            await measure(session)  # the run's own report shows this
             steps = [entry for entry in run.journal.entries() if entry.kind == "step"]
             self.emit(Phase(f"Measuring what {arm.name} forgot"))
             return Lineage(
@@ -211,6 +228,13 @@ class Bench:
             self.emit(Phase(f"Scoring {len(self.held_out)} held-out tasks with {name}"))
             scores[name] = await engine.rollouts.evaluate(skill, self.held_out)
         return scores
+
+
+def _one_bank(placements: Sequence[Placement], settings: Settings) -> list[Placement]:
+    """As `evolve` gives a baseline: no more of the reserve than --bank-size."""
+    reserve = sorted(p.task.likeness for p in placements if p.role == "bank")
+    spare = set(reserve[settings.bank_size :])
+    return [p for p in placements if p.role != "bank" or p.task.likeness not in spare]
 
 
 def by_group(tasks: Sequence[Task]) -> dict[str, list[Task]]:

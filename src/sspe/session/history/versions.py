@@ -9,8 +9,8 @@ from pathlib import Path
 from sspe.core.entries import Entry
 from sspe.core.errors import InputError
 from sspe.core.skill import Skill
+from sspe.session.given import given_skill
 from sspe.session.history.git import read_from_git
-from sspe.session.setup import given_skill
 from sspe.store.folder import Run
 
 VersionSource = str | int | os.PathLike[str]
@@ -63,7 +63,7 @@ def read_version(source: VersionSource, run: Run | None) -> Version:
 
 
 def _from_run(folder: str | None, number: int, own: Run | None) -> Version:
-    with Run(Path(folder).expanduser()) if folder else nullcontext(own) as run:
+    with Run(Path(folder).expanduser(), reader=True) if folder else nullcontext(own) as run:
         if run is None:
             raise InputError(
                 f"{number} names an entry of a run. Add --run DIR, or write DIR@{number}; "

@@ -1,0 +1,120 @@
+"""What a person decides about a run: which changes to accept, and which tasks no longer hold."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sspe.core.catalog import Placement
+from sspe.core.data import Record, counted
+from sspe.core.errors import InputError
+from sspe.core.events import StepFinished
+from sspe.core.skill import unified_diff
+from sspe.session.approvals import Approvals
+from sspe.session.narration import changes, describe
+from sspe.session.session import Session
+from sspe.store.folder import Run
+
+PATIENCE = 30  # seconds to wait for another process's steps
+
+
+class Waiting(Record):
+    """An admitted change that nobody has decided on."""
+
+    number: int
+    summary: str
+    text: str  # its step's line, with the evidence
+    diff: str
+    fixed: dict[str, list[str]]
+    broke: dict[str, list[str]]
+    stale: bool  # the skill has moved on, so approving it audits it again
+
+
+def waiting(run: Run) -> list[Waiting]:
+    listed, catalog = [], run.catalog
+    for change in Approvals(run).waiting():
+        assert change.number
+        fixed, broke = changes(change.attempt, catalog)
+        listed.append(
+            Waiting(
+                number=change.number,
+                summary=change.attempt.summary,
+                text=describe(run.entry(change.number), catalog),
+                diff=unified_diff(change.parent, change.skill),
+                fixed=fixed,
+                broke=broke,
+                stale=change.parent != run.skill,
+            )
+        )
+    return listed
+
+
+async def approve(session: Session, number: int | None) -> StepFinished:
+    """A change whose parent has moved on is committed only if it passes again."""
+    with session.locked(PATIENCE):
+        change = session.approvals.find(number)
+        if change.parent != session.run.skill:
+            session.engine.prepare(session.run.catalog.tasks())
+            async with session.running():
+                change = await session.audited_again(change)
+        return session.commit(change)
+
+
+def reject(session: Session, number: int | None, why: str) -> StepFinished:
+    with session.locked(PATIENCE):
+        return session.reject(session.approvals.find(number), why)
+
+
+def retire(
+    session: Session, ids: Sequence[str], group: str | None, before: str | None
+) -> list[str]:
+    """Tasks that meet all that is given. Returns their ids."""
+    if not (ids or group or before):
+        raise InputError("Say which tasks no longer hold: their ids, --group or --before DATE.")
+    cutoff = _moment(before) if before else None
+    with session.locked(PATIENCE):
+        if reports := session.intake.reported():
+            try:
+                session.intake.add_reported(reports)
+            except InputError as error:  # the run's own agent or scorer is not at hand
+                session.engine.notify(f"Reports that no step has taken in are left out. {error}")
+        known = [p for p in session.run.catalog.placements.values() if not p.task.erased]
+        chosen = _named(_in_group(known, group), ids)
+        if cutoff is not None:
+            dates = [(p, p.task.time or p.time) for p in chosen]
+            chosen = [p for p, date in dates if date and date < cutoff]
+            if undated := sum(not date and not p.retired for p, date in dates):
+                session.engine.notify(
+                    f"Left {counted(undated, 'task')} without a date. Name them by id or --group."
+                )
+        chosen = [p for p in chosen if not p.withdrawn]
+        gone = {"retired": True, "withdrawn": True}
+        session.intake.store([p.model_copy(update=gone) for p in chosen])
+    return [p.task.label for p in chosen if not p.retired]
+
+
+def _in_group(placements: list[Placement], group: str | None) -> list[Placement]:
+    members = [p for p in placements if group in (None, p.task.group)]
+    if group and not members:
+        names = ", ".join(dict.fromkeys(p.task.group for p in placements if p.task.group))
+        raise InputError(f"No task is in the group {group!r}. The groups: {names[:300] or 'none'}.")
+    return members
+
+
+def _named(placements: list[Placement], ids: Sequence[str]) -> list[Placement]:
+    chosen = {}
+    for name in ids:
+        found = [p for p in placements if name in (p.task.label, p.task.identity)]
+        if not found:
+            raise InputError(f"No task has the id {name!r}, so none was retired. See sspe status.")
+        if len({p.task.group for p in found}) > 1:
+            raise InputError(f"Several groups have a task {name!r}. Add --group.")
+        chosen |= {p.task.identity: p for p in found}
+    return list(chosen.values()) if ids else placements
+
+
+def _moment(date: str) -> float:
+    try:
+        return datetime.fromisoformat(date).timestamp()
+    except ValueError:
+        raise InputError(
+            f"--before takes a date such as 2025-03-01 or 2025-03-01T14:00Z, not {date!r}."
+        ) from None

@@ -1,0 +1,132 @@
+"""What becomes of a task that the run already has, when something newer is said of it."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path, PurePath
+
+from sspe.core.catalog import Placement
+from sspe.core.data import Task, counted
+from sspe.core.observation import REPORTED, Observation, lesson, revised, superseded
+from sspe.session.engine import Engine
+from sspe.session.planner import Planner
+from sspe.store.folder import Run
+from sspe.store.records import Setup
+
+
+class Reviser:
+    """For one intake. It gives the new placements, and stores nothing."""
+
+    def __init__(self, run: Run, engine: Engine, planner: Planner) -> None:
+        self.run, self.engine, self.planner = run, engine, planner
+        self._sources: dict[str, str] = {}
+
+    def observed(self, task: Task, now: float) -> Observation:
+        """A task that was read just now, from the working folder."""
+        if task.source not in self._sources:
+            self._sources[task.source] = task.source and self.run.remembered(task.source)
+        return Observation(task=task, time=now, source=self._sources[task.source])
+
+    def reread(self, old: Placement, task: Task) -> Placement | None:
+        """A row of a file is news only if that file has not said the same before."""
+        if not (old.retired or self._differs(old.task, task)):
+            return None
+        seen = self.observed(task, time.time())
+        if (old.withdrawn and lesson(task) == lesson(old.task)) or (
+            old.overruled.get(seen.source) == lesson(task)
+        ):
+            return None
+        if seen.source != self.source_of(old) and (task.time or seen.time) < (old.task.time or 0):
+            return None
+        return self._replaced(old, revised(task, group=old.task.group), seen)
+
+    def reported(self, old: Placement, seen: Observation) -> Placement | None:
+        if seen.time is None:  # format 1 counted an input once
+            return None
+        task = superseded(old.task, seen.task)
+        if lesson(task) == lesson(old.task) and task.version == old.task.version:
+            return None
+        return self._replaced(old, task, seen)
+
+    def gone(self, given: Mapping[str, Task], *, reread: bool) -> list[Placement]:
+        """A few lines deleted from a file are retired. A file with new contents retires nothing."""
+        placements = self.run.catalog.placements
+        if placements.keys() <= given.keys():
+            return []
+        examples = {task.source: task for task in given.values() if task.source}
+        files = {self.observed(task, 0).source: name for name, task in examples.items()}
+        by_source: dict[tuple[str, str], list[Placement]] = defaultdict(list)
+        for placement in placements.values():
+            if not placement.retired and (source := self.source_of(placement)) in files:
+                by_source[files[source], placement.pool].append(placement)
+        retired: list[Placement] = []
+        counts: Counter[tuple[str, bool]] = Counter()
+        for (name, _), members in by_source.items():
+            gone = [p for p in members if p.task.identity not in given]
+            retire = reread or 2 * len(gone) < len(members)
+            counts[name, retire] += len(gone)
+            retired += [p.model_copy(update={"retired": True}) for p in gone if retire]
+        for (name, retire), count in (+counts).items():
+            self.engine.notify(
+                f"Retired {counted(count, 'task')} that {name} no longer gives."
+                if retire
+                else f"{name} no longer gives {counted(count, 'earlier task')}: half of a group or "
+                "more, so the run goes on protecting those. To drop them, use sspe retire."
+            )
+        return retired
+
+    def source_of(self, placement: Placement) -> str:
+        if placement.source is not None:
+            return placement.source
+        # Format 1 has only the path as it was typed, from a working folder that is unknown now.
+        typed = PurePath(placement.task.source)
+        tail = [part for part in typed.parts if part != ".."]
+        for path, remembered in self._earlier_files.items():
+            if tail and list(path.parts[-len(tail) :]) == tail:
+                return remembered
+        return self.run.remembered(typed) if typed.is_absolute() else REPORTED
+
+    @cached_property
+    def _earlier_files(self) -> dict[Path, str]:
+        setups = [setup for _, setup in self.run.journal.read("setup", Setup)]
+        return {self.run.recalled(file): file for setup in setups for file in setup.task_files}
+
+    @cached_property
+    def _finished(self) -> Counter[str]:
+        return self.planner.finished_passes()
+
+    def _differs(self, old: Task, new: Task) -> bool:
+        """Of two tasks with one identity. Nearly all print alike, which spares hashing them."""
+        was, now = (repr((t.expected, t.expectations, t.scorer, t.metadata)) for t in (old, new))
+        if was == now and old.files == new.files and old.recorded == new.recorded:
+            return False
+        new = self.run.journal.redacted(new)
+        if old.recorded and new.recorded and not old.recorded.feedback:  # as format 1 stored logs
+            same_run = new.recorded.model_copy(update={"feedback": ()}) == old.recorded
+            if same_run and self.engine.settings.scorer:
+                new = revised(new, recorded=old.recorded)
+        return old.files != new.files or old.version != new.version or lesson(old) != lesson(new)
+
+    def _replaced(self, old: Placement, task: Task, seen: Observation) -> Placement | None:
+        usable = old.role == "stream" or self.engine.can_score(task)
+        if not usable and (old.retired or seen.source != REPORTED):
+            return None
+        settings, news = self.engine.settings, lesson(task) != lesson(old.task)
+        overruled = {name: said for name, said in old.overruled.items() if name != seen.source}
+        if (source := self.source_of(old)) not in (seen.source, REPORTED):
+            overruled[source] = lesson(old.task)
+        # Under the paper's gate a stream task runs once a pass. A recorded one is not run.
+        taught = news and old.role == "stream" and (task.recorded or settings.gate != "paper")
+        again = taught and self._finished[task.identity] >= settings.epochs + old.again
+        return Placement(
+            task=task,
+            role=old.role,
+            pool=old.pool,
+            retired=not usable,
+            time=seen.time if news else old.time,
+            source=seen.source,
+            overruled=overruled,
+            inbox=old.inbox,
+            again=old.again + bool(again),
+        )
