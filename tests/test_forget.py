@@ -15,7 +15,7 @@ from sspe.store.folder import Run
 
 NAME, CARD, FETCHED, NOTE = "Ødegård-Quillfeather", "4929-7731-5508", "Wrenhollow", "Zanzibarite"
 PRIVATE = f'for "{NAME}",\ncard {CARD}, who cannot pay this month'
-TRACES = ["Quillfe", "degård", "deg\\u00e5rd", "7731", "5508", "cannot pay this", FETCHED]
+TRACES = ["Quillfe", "degård", "deg\\u00e5rd", "4929-", "7731-", "-5508", "cannot pay this", FETCHED]
 
 
 def left(*traces):
@@ -33,7 +33,7 @@ def tasks_with(place, topics=TOPICS[:2]):
 
 async def agent(skill, task):
     trace = [f"Found {FETCHED} Lane", json.dumps(task.input * 20)] * (CARD in task.input)
-    return {"output": f"{solve(skill, task.input)}", "trace": trace}
+    return {"output": solve(skill, task.input), "trace": trace}
 
 
 class Gossip(World):
@@ -157,6 +157,8 @@ def test_files_of_the_users_own_are_named_and_left(cli):
         ("Ask Zoë", 'one\\\\n\\\\\\"ZOË', 'one\\\\n\\\\\\"[erased]'),
         ("Ask Bartholomew", "Ask Barth [3 characters cut]", "Ask [erased] [3 characters cut]"),
         ("请给王小明退款", "用户王小明退款失败", "用户[erased]失败"),
+        ("请给王小明退款", "是王小明吗", "是[erased]吗"),
+        ("Ask Li Wu now", "for li wu", "for [erased]"),
         ("Ask it to go on", "Ask me to", "Ask me to"),
     ],
 )

@@ -125,29 +125,40 @@ def test_a_folder_that_may_not_be_written_is_read_in_any_format(stored, monkeypa
         assert contents() == before
 
 
-class Executing(World):
-    """Counts only what the stored run could have paid for."""
-
-    def repeats(self):
-        return [name for name, _ in self.prompts if name in ("propose", "project", "diagnose")]
+def executed(name):
+    """What the stored run has paid for: each skill's text with each task's."""
+    with Run(FIXTURES / f"run-format-{name}", reader=True) as run:
+        audited = [
+            (skill, pair.task)
+            for entry in run.journal.entries()
+            for attempt in entry.findings.attempts
+            for audit in attempt.audits
+            for pair in audit.pairs
+            for skill in (entry.parent, attempt.skill)
+        ]
+        return {f"{run.journal.skill(s).body}\n{run.catalog.task(t).text}" for s, t in audited}
 
 
 @pytest.mark.parametrize("stopped_again", [False, True])
 def test_a_stopped_step_keeps_its_proposal_its_repair_and_its_executions(stopped_again):
-    copy("1-stopped")
-    before, world = paid_for(), Executing()
-    keys = query("SELECT key FROM records WHERE kind = 'execution'")
+    parent = (copy("1-stopped") / "SKILL.md").read_text(encoding="utf-8")
+    before, world, tasks = paid_for(), World(), make_tasks(TOPICS[:2])
     if stopped_again:
         with pytest.raises(sspe.BudgetReached):
-            sspe.evolve(make_tasks(TOPICS[:2]), run="run", model=world, max_rollouts=before)
-    result = sspe.evolve(make_tasks(TOPICS[:2]), run="run", model=world)
+            sspe.evolve(tasks, run="run", model=world, max_rollouts=before)
+    result = sspe.evolve(tasks, run="run", model=world)
     assert (result.commits, result.projections, result.held_out.after) == (2, 1, 1)
-    assert not world.repeats()
+    assert not any(map(world.asked, ("diagnose", "momentum", "propose", "project")))
     assert result.rollouts == before + len(world.asked("execute"))
-    # The batch ran before the stop, and so did the first candidate, on the banks.
-    assert not [p for p in world.asked("execute") if "birch stream" in p and "Know birch" not in p]
-    assert not [p for p in world.asked("execute") if "Forget amber" in p and "amber bank" in p]
-    assert set(keys) < set(query("SELECT key FROM records WHERE kind = 'execution'"))
+    # Before the stop, the batch had run, and the first candidate on both banks.
+    candidate = f"{parent}Know birch.\nForget amber.\n"
+    paid = {f"{parent}\n{task['input']}" for task in tasks if "birch stream" in task["input"]}
+    paid |= {f"{candidate}\n{task['input']}" for task in tasks if task["split"] == "bank"}
+    assert not squeezed(paid | executed("1-stopped")) & squeezed(world.asked("execute"))
+
+
+def squeezed(texts):
+    return {" ".join(text.split()) for text in texts}
 
 
 def test_reports_that_waited_are_learnt():
@@ -156,7 +167,7 @@ def test_reports_that_waited_are_learnt():
     with sspe.Live("run", model=world) as live:
         assert any(step.committed for step in live.step(flush=True))
         assert "Know amber.\nKnow birch." in live.skill
-    assert not [p for p in world.asked("execute") if "amber" in p and "Know birch" not in p]
+    assert not squeezed(executed("1-live")) & squeezed(world.asked("execute"))
 
 
 def test_an_application_of_the_earlier_release_can_still_report():

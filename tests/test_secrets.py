@@ -67,7 +67,7 @@ def test_a_task_keeps_its_text_and_its_identity_in_any_environment(monkeypatch, 
     assert (value.encode() in Path("run/journal.sqlite").read_bytes()) == (name == "SORT_KEY")
     monkeypatch.delenv(name)
     assert identities() == known
-    assert sspe.evolve(tasks, **options).steps == first.steps
+    assert sspe.evolve(tasks, **options).held_out.after == 1
     assert identities() == known
 
 

@@ -9,6 +9,7 @@ PHRASE = 4  # words
 SHORTEST_WORD, SHORTEST_PIECE, LONGEST_CUT_WORD = 3, 4, 80  # characters
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+ONE_SIGN = re.compile(f"[{UNSPACED}]")
 ESCAPE = re.compile(
     r"\\+u(d[89ab][0-9a-f]{2})\\+u(d[c-f][0-9a-f]{2})"
     r"|\\+(?:u([0-9a-f]{4})|x([0-9a-f]{2})|(?-i:[nrt])|(?=[\"'/]))"
@@ -20,7 +21,7 @@ Phrase = tuple[str, ...]
 
 
 class Quotations:
-    """What only the texts have: a word, four words in a row, or all of a shorter text.
+    """What only the texts have: a word, a name, four words in a row, or all of a shorter text.
 
     `literal` counts wherever it stands, in any case and spacing.
     """
@@ -30,6 +31,7 @@ class Quotations:
         for text in texts:
             words = _words(text)
             self.phrases.update(_runs(words, min(PHRASE, len(words))) if words[1:] else ())
+            self.phrases.update(_names(text))
             for word in words:
                 self.phrases.update((piece,) for piece in _pieces(word))
         wanted = map(re.escape, _unescaped(literal)[0].split())
@@ -76,8 +78,19 @@ class Quotations:
 
 
 def plain_words(text: str) -> set[str]:
-    """Those of letters alone, which are the least likely to say who someone is."""
-    return set(filter(str.isalpha, WORD.findall(text.casefold())))
+    """Those that look like no name or number."""
+    opening = re.findall(r"(?:^|[.!?:]\s)\W*([A-Z][a-z]+)\b(?![ -][A-Z])", text, re.MULTILINE)
+    lower = (word for word in WORD.findall(text) if word.isalpha() and word.islower())
+    return {word.casefold() for word in (*opening, *lower)}
+
+
+def _names(text: str) -> Iterator[Phrase]:
+    """Runs too short for a phrase, that may yet say who someone is."""
+    words = tuple(WORD.findall(_unescaped(text)[0]))
+    for pair in _runs(words, 2):
+        if all(word[0].isupper() or word[0].isdigit() for word in pair):
+            yield tuple(word.casefold() for word in pair)
+    yield from (run for run in _runs(words, 3) if all(map(ONE_SIGN.match, run)))
 
 
 def _words(text: str) -> Phrase:

@@ -73,7 +73,7 @@ async def recheck(rollouts: Rollouts, tasks: Sequence[Task], *, every: int = 0) 
     number = journal.count("recheck") - 1
     begun = journal.last("recheck", Recheck)
     if not (begun and begun.sample and journal.get("rechecked", str(number), Rechecked) is None):
-        entry, placed = journal.snapshot().entry, journal.count("task")
+        entry, placed = journal.head().entry, journal.count("task")
         news = not begun or (placed != begun.placed and entry - begun.entry >= every)
         if not (news or _paused(journal, entry)):
             return False

@@ -294,7 +294,8 @@ class Rollouts:
             score = Score(hard=False, feedback=execution.failure)
         else:
             score = await self.scorer_for(task).score(task, execution)
-        kept = self.journal.hiding.marked(Scored(execution=key, score=score), task)
+        scored = Scored(execution=key, score=score, task=task.identity)
+        kept = self.journal.hiding.marked(scored, task)
         if self.journal.append("score", ref, kept) and not self._leaks(execution, score):
             this.outcomes[index] = Outcome(execution, score, ref)
         else:
@@ -315,7 +316,7 @@ class Rollouts:
                 async with self.budget.slot():
                     score = await self.scorer_for(task).score(task, recorded.execution)
             self.journal.append("execution", key, recorded.execution)
-            self.journal.append("score", key, Scored(execution=key, score=score))
+            self.journal.append("score", key, Scored(execution=key, score=score, task=task.identity))
         return self.journal.outcome(key)
 
     def _is_corrected(self, stored: Outcome, recorded: Recorded) -> bool:

@@ -4,7 +4,7 @@ import base64
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -58,7 +58,7 @@ class _Erasing:
     def __init__(self, run: Run, ids: Sequence[str], matching: str) -> None:
         self.run, self.journal, self.matching = run, run.journal, matching
         self.literal = Quotations(literal=matching)
-        self.skill, self.snapshot = run.skill, run.journal.snapshot()
+        self.skill, self.snapshot = run.skill, run.journal.head()
         self.kept_lines = {x.strip() for t in self.skill.files.values() for x in t.splitlines()}
         self.holders = {  # every version of every task, by its record's position
             seq: run.located(record.task)
@@ -72,9 +72,10 @@ class _Erasing:
         tasks = [task for task in self.holders.values() if not task.erased]
         self.tasks = [task for task in tasks if task.identity in self.chosen]
         self.others = [task for task in tasks if task.identity not in self.chosen]
-        self.executions = self._executions()
+        ran = self._task_of_execution()
+        self.executions = {key for key, task in ran.items() if task in self.chosen}
         self.own_words = _own_words()
-        self.quotations = self._quotations()
+        self.quotations = self._quotations(ran)
         self._erase = lru_cache(4096)(self.quotations.erase)
         self.stopped_step = self._stopped_step()
         self.found = False  # whether any record held the text
@@ -122,27 +123,27 @@ class _Erasing:
         alike = {task.likeness for task in tasks if task.identity in chosen}
         return chosen | {task.identity for task in tasks if task.likeness in alike}
 
-    def _executions(self) -> set[str]:
-        """Keys of the tasks' executions. Format 1's name no task, but entries name them."""
-        refs = {
-            mark["ref"]
+    def _task_of_execution(self) -> dict[str, str]:
+        """By key. Format 1's scores name no task, but entries do, for most of them."""
+        named = {
+            mark["ref"]: result["task"]
             for *_, body in rewriting.stored(self.journal, "entry", "held_out")
             for result in _objects(body)
-            if isinstance(result.get("task"), str) and result["task"] in self.chosen
+            if isinstance(result.get("task"), str)
             for mark in _objects(result)
             if "ref" in mark
         }
-        scores = rewriting.stored(self.journal, "score")
-        runs = rewriting.stored(self.journal, "execution")
-        return {body["execution"] for *_, key, body in scores if key in refs} | {
-            key for *_, key, body in runs if body.get("task") in self.chosen
+        return {
+            body["execution"]: task
+            for *_, key, body in rewriting.stored(self.journal, "score")
+            if (task := body.get("task") or named.get(key))
         }
 
-    def _quotations(self) -> Quotations:
+    def _quotations(self, attributed: Container[str]) -> Quotations:
         def runs(*, own: bool) -> Iterator[str]:
             for *_, key, body in rewriting.stored(self.journal, "execution"):
-                if (key in self.executions) == own:
-                    yield from _strings(body | {"task": ""})
+                if key in attributed and (key in self.executions) == own:
+                    yield from _strings(body)
 
         # A tool may have fetched the person's data. But replies also share stock phrases.
         fetched = Quotations(runs(own=True))
@@ -183,7 +184,7 @@ class _Erasing:
             files = body["files"].items()
             return body | {"files": {path: self._clean_lines(text) for path, text in files}}
         if kind == "execution" and key in self.executions:
-            counts = ("usage", "crashed", "seconds", "time", "read", "task")
+            counts = ("usage", "crashed", "seconds", "time", "read")
             return {name: body[name] for name in counts if name in body} | {"output": ERASED}
         if kind == "execution" and "files" in body:
             files = {n: data for n, data in body["files"].items() if not self._in_file(n, data)}
@@ -297,4 +298,4 @@ def _own_words() -> set[str]:
     """Records are written in sspe's own words, so one of these alone is no quotation."""
     layers = (Path(__file__).parents[1] / name for name in ("core", "store", "methods", "session"))
     sources = (path.read_text(encoding="utf-8") for layer in layers for path in layer.rglob("*.py"))
-    return plain_words(" ".join(sources).replace("_", " "))
+    return plain_words(" ".join(sources).replace("_", "."))

@@ -106,14 +106,14 @@ class Run:
 
     @property
     def setup(self) -> Setup:
-        self.journal.snapshot()  # says so if the run has not begun
+        self.journal.head()  # says so if the run has not begun
         setup = self.journal.last("setup", Setup)
         assert setup
         return setup
 
     @property
     def skill(self) -> Skill:
-        return self.journal.skill(self.journal.snapshot().skill)
+        return self.journal.skill(self.journal.head().skill)
 
     @property
     def catalog(self) -> Catalog:
@@ -218,7 +218,7 @@ class Run:
         **rest: Any,
     ) -> Entry:
         """Append an entry, `also` these records, and make `skill` the current one."""
-        old = self.journal.snapshot()
+        old = self.journal.head()
         parent = self.journal.skill(old.skill)
         key = old.skill if skill == parent else skill.digest
         entry = Entry.model_validate(
@@ -248,7 +248,7 @@ class Run:
             commits=old.commits + (kind in COMMITTING and entry.changed),
             projections=old.projections + entry.projections,
             policy=policy,
-            state=old.state if state is None else state,
+            state=self.journal.snapshot().state if state is None else state,
         )
         if entry.changed and not self.dry:
             (self.folder / UNWRITTEN).touch()
@@ -264,7 +264,7 @@ class Run:
 
     def _versions_on_disk(self) -> list[Skill]:
         """The current skill, and its parent if a crash came between a seal and its write."""
-        last = self.entry(self.journal.snapshot().entry)
+        last = self.entry(self.journal.head().entry)
         unwritten = (self.folder / UNWRITTEN).exists()
         return [self.journal.skill(key) for key in (last.skill, last.parent)[: 1 + unwritten]]
 

@@ -21,6 +21,7 @@ FILE_NAME = "journal.sqlite"
 LONG_TEXT = 1024  # characters; a longer string is stored once, by hash
 TEXT_MARK = "\0"
 ESCAPED_MARK = '"\\u0000'
+WHOLE, HEAD = 1, 2  # the rows of the snapshot. Format 1 had only the first.
 OUTPUTS = ("execution", "score", "call")  # of agents, scorers and models
 
 
@@ -100,11 +101,19 @@ class Journal:
         with self.transaction():
             if not self.append("entry", str(entry.number), entry):
                 raise InputError(f"Entry {entry.number} of this run is already sealed.")
-            body = self.hiding.mark(snapshot.model_dump_json())
-            self._query("INSERT OR REPLACE INTO snapshot VALUES (1, ?)", body)
+            for row, left_out in ((WHOLE, None), (HEAD, {"state"})):
+                body = self.hiding.mark(snapshot.model_dump_json(exclude=left_out))
+                self._query("INSERT OR REPLACE INTO snapshot VALUES (?, ?)", row, body)
 
     def snapshot(self) -> Snapshot:
-        rows = self._query("SELECT body FROM snapshot")
+        return self._snapshot(WHOLE)
+
+    def head(self) -> Snapshot:
+        """The snapshot, perhaps without the method's state, which can be large."""
+        return self._snapshot(HEAD)
+
+    def _snapshot(self, row: int) -> Snapshot:
+        rows = self._query("SELECT body FROM snapshot WHERE id <= ? ORDER BY id DESC LIMIT 1", row)
         if not rows:
             raise InputError(f"The run in {self.path} has not begun. Run sspe evolve on it first.")
         try:

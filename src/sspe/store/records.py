@@ -34,6 +34,7 @@ class Scored(Record):
 
     execution: str
     score: Score
+    task: str = ""  # its identity, so that both can be erased with it. Not in format 1.
 
 
 class Reads(Record):

@@ -40,8 +40,9 @@ def rewrite(journal: Journal, change: Change) -> int:
                 run("UPDATE records SET body = ? WHERE seq = ?", journal.pack(_dump(new)), seq)
         run(SEAL)
         run(NEVER_ERASED)
-        for (body,) in run("SELECT body FROM snapshot"):
-            run("UPDATE snapshot SET body = ?", _dump(change(0, "snapshot", "", json.loads(body))))
+        for row, body in run("SELECT id, body FROM snapshot"):
+            new = change(0, "snapshot", "", json.loads(body))
+            run("UPDATE snapshot SET body = ? WHERE id = ?", _dump(new), row)
         bodies = run("SELECT body FROM records WHERE instr(body, ?)", "\\u0000")
         used = {key for (body,) in bodies for key in TEXT_KEY.findall(body)}
         for (key,) in run("SELECT hash FROM texts"):
