@@ -6,55 +6,50 @@ from dataclasses import dataclass, field
 
 from sspe.core.entries import NOTICEABLE
 
-STAKES = (0.3, 0.55, 0.8)  # shares of its wealth that each of three gamblers bets on a rise
-EARLY_ERROR, FINAL_ERROR = 0.03, 0.07  # together, the chance of a false "clear"
-LIKELY_STAKE = 0.5  # suits a useful edit, which wins three disputed tasks of four
-HOPELESS = 0.15  # that gambler's wealth when the test gives up
+EARLY_LOOKS, EARLY_ERROR, FINAL_ERROR = 4, 0.01, 0.08
+ERROR = EARLY_LOOKS * EARLY_ERROR + FINAL_ERROR  # the most that luck can pass a test
+# A test gives up when its net change falls behind this pace, which counts from this comparison.
+PACE, GRACE = 0.1, 20
 GRAIN = 8  # sizes of change that the exact test tells apart
-KEPT_SHARE, KEPT_STAKE, KEPT_ERROR = 0.5, 1.2, 0.05
+KEPT_SHARE, KEPT_STAKE, KEPT_ERROR = 0.5, 1.2, 0.1
 
 
 @dataclass
 class SignTest:
     """Do the changes lean upwards?
 
-    If an edit does nothing, each change is as likely to have either sign. Betting on the signs is
-    then a fair game, which reaches 1 / EARLY_ERROR at most that share of the time, however often
-    one looks (Ville's inequality). Tasks may be chosen by anything but the signs.
+    If an edit does nothing, each change is as likely to have either sign, so an exact test holds
+    at every look. Each look spends a share of the error. Tasks may be chosen by anything but the
+    signs.
     """
 
     changes: list[float] = field(default_factory=list)
-    _largest: float = 0.0
-    _wealths: list[float] = field(default_factory=lambda: [1.0] * len(STAKES))
-    _hope: float = 1.0
+    clear: bool = False  # at an early look
+    _looks: int = 0
 
-    def add(self, changes: Iterable[float]) -> None:
-        for change in changes:
-            self.changes.append(change)
-            if abs(change) >= NOTICEABLE:
-                self._largest = max(self._largest, abs(change))
-                won = change / self._largest
-                bets = zip(self._wealths, STAKES, strict=True)
-                self._wealths = [wealth * (1 + stake * won) for wealth, stake in bets]
-                self._hope *= 1 + LIKELY_STAKE * won
+    def add(self, wave: Iterable[float]) -> None:
+        self.changes += wave
+        self._looks += 1
+        self.clear = self._looks <= EARLY_LOOKS and self.net > 0 and self.p_value <= EARLY_ERROR
+
+    @property
+    def _largest(self) -> float:
+        return max(map(abs, self.changes), default=0)
 
     @property
     def net(self) -> float:
         return math.fsum(self.changes)
 
     @property
-    def clear(self) -> bool:
-        return sum(self._wealths) / len(STAKES) >= 1 / EARLY_ERROR and self.net > 0
-
-    @property
     def hopeless(self) -> bool:
-        return self._hope <= HOPELESS
+        return self.net < PACE * (len(self.changes) - GRACE) * (self._largest or 1)
 
     @property
     def p_value(self) -> float:
-        """Exact, for the last look only: the share of all choices of signs that do as well."""
+        """The share of all choices of signs that do as well."""
         moved = [change for change in self.changes if abs(change) >= NOTICEABLE]
-        sizes = [math.ceil(GRAIN * abs(change) / self._largest) for change in moved]
+        largest = self._largest
+        sizes = [math.ceil(GRAIN * abs(change) / largest) for change in moved]
         unit = math.gcd(*sizes)
         ways = [1]  # by the total size of the rises
         for size in sizes:

@@ -62,17 +62,17 @@ class AgentKinds:
         return max(kinds, key=list(Kind).index, default=Kind.REPEATABLE)
 
     async def examine(
-        self, parent: Skill, candidate: Skill, fixed: Sequence[Task], broken: Sequence[Task]
+        self, parent: Skill, candidate: Skill, moved: Sequence[Task], doubtful: Sequence[Task]
     ) -> None:
-        """Run again some tasks on which the skills differed, and some broken ones reworded."""
-        tasks = [t for t in (*broken, *fixed) if self._conduct(t).kind != Kind.NOISY]
+        """Run again some tasks on which the skills differed, and some doubtful ones reworded."""
+        tasks = [t for t in moved if self._conduct(t).kind != Kind.NOISY]
         unproved = [t for t in tasks if self._conduct(t).agreements < PROOF_RERUNS]
         repeated = [
             Job(skill, task, 1)
             for skill in (parent, candidate)
             for task in unproved[:MOST_RERUN] or tasks[:1]
         ]
-        calm = [task for task in broken if self._conduct(task).kind == Kind.REPEATABLE]
+        calm = [task for task in doubtful if self._conduct(task).kind == Kind.REPEATABLE]
         probes = [Job(reworded(parent), task) for task in calm[:MOST_REWORDED]]
         firsts = [Job(job.skill, job.task) for job in repeated]
         firsts += [Job(parent, job.task) for job in probes]

@@ -8,7 +8,6 @@ from sspe.core.catalog import Catalog
 from sspe.core.data import Bank, Task
 from sspe.core.likeness import answer_of
 from sspe.methods.agent_kinds import Conduct
-from sspe.methods.gates.careful import MOST_PATIENCE, PATIENCE
 from sspe.methods.gates.doubts import TRADES_FOR_A_CONFLICT, suspects
 from sspe.methods.gates.ledger import Account, Ledger, version_of
 from sspe.methods.memory import UNFILED, Remembered
@@ -33,7 +32,6 @@ class Standing:
 def standings(state: Mapping[str, Any], catalog: Catalog, skill: str) -> list[Standing]:
     """`skill`: the digest of the one in use."""
     ledger = Ledger.of(state, skill)
-    patience = min(MOST_PATIENCE, PATIENCE + ledger.gains)
 
     def standing(bank: Bank, account: Account) -> Standing:
         notes = {
@@ -47,7 +45,7 @@ def standings(state: Mapping[str, Any], catalog: Catalog, skill: str) -> list[St
             best_skill=account.best or skill,
             best_scores={task: note.best for task, note in notes.items() if note.best is not None},
             slipped=account.slipped,
-            resting=account.misses >= patience,
+            resting=account.misses >= ledger.patience(account),
             suspects=suspects(account, bank.tasks),
             conflict=_sides(account, catalog),
         )

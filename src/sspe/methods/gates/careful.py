@@ -25,11 +25,10 @@ from sspe.methods.step import Step
 from sspe.runtime.budget import together
 
 MOST_CAPABILITIES = 48  # in one audit
-PATIENCE, MOST_PATIENCE = 3, 5  # misses in a row before a rest: one more for each gain of the run
 LONGEST_REST = 16  # batches
 FAILURES_SHOWN, PASSES_SHOWN = 4, 2  # on a revisit; beside a batch's failures
 TURNED_DOWN, CHANGE_LENGTH = 4, 600
-REVIEW_EVERY = 4  # changes of the skill, or as many as there are capabilities
+REVIEW_EVERY = 6  # changes of the skill, or as many as there are capabilities
 RESTORATIONS = 3
 SLIP_ERROR = 0.02
 SKIPS = {
@@ -143,12 +142,10 @@ class Careful:
     async def judge(self, candidate: Candidate, suite: Suite, earlier: Sequence[Attempt]) -> Ruling:
         handles = [*suite.current, *suite.historical]
         while True:
-            kind = self._kind(handles)
-            trial = Trial(self.step, self.evidence, candidate, suite, earlier, kind)
+            trial = Trial(self.step, self.evidence, candidate, suite, earlier, self.kinds)
             ruling = await trial.rule()
-            await self._examine(trial.duel, ruling.audits)
             self._learn(handles, trial.duel, self.step.skill)
-            if self._kind(handles) == kind:
+            if ruling:
                 self.last_duel = trial.duel
                 return ruling
 
@@ -193,7 +190,7 @@ class Careful:
             return Cause.CONFLICT
         if not (failed := [e for e in failed if not self._is_suspect(pool, e.task)]):
             return Cause.SUSPECT
-        overdue = account.misses - self._patience()
+        overdue = account.misses - self.ledger.patience(account)
         if overdue >= 0 and account.rested < min(LONGEST_REST, 2 ** (overdue + 1)):
             account.rested += 1
             return Cause.RESTING
@@ -202,12 +199,9 @@ class Careful:
     def _is_suspect(self, pool: Evidence, task: Task) -> bool:
         return pool.note(task).suspect and task in doubts.suspects(pool.account, pool.tasks)
 
-    def _patience(self) -> int:
-        return min(MOST_PATIENCE, PATIENCE + self.ledger.gains)
-
     def _has_patience(self, account: Account) -> bool:
         """Failures that came during a rest get one try."""
-        return account.misses < self._patience() or account.rested > 0
+        return account.misses < self.ledger.patience(account) or account.rested > 0
 
     async def _still_failing(self, pool: Evidence) -> list[Episode]:
         queue = [
@@ -237,6 +231,9 @@ class Careful:
         """The audit of the present skill against the capability's best, if it has slipped."""
         pool, kind = self.evidence(handle), self._kind([handle])
         account, skill = pool.account, self.step.skill
+        if kind != Kind.REPEATABLE and not account.may_have_slipped:
+            account.reviewed = self.ledger.changes
+            return None
         best = self.step.rollouts.journal.skill(account.best)
         # The best skill was chosen for its good runs, so a noisy agent gets new ones.
         duel = Duel(self.step.rollouts, skill, best, MOST_RUNS * (kind == Kind.NOISY))
@@ -260,11 +257,6 @@ class Careful:
 
     def _kind(self, handles: Sequence[str]) -> Kind:
         return self.kinds.of([task for handle in handles for task in self.evidence(handle).tasks])
-
-    async def _examine(self, duel: Duel, audits: Sequence[Audit]) -> None:
-        fixed = [duel.tasks[pair.task] for pair in in_turn(audit.fixed for audit in audits)]
-        broken = [duel.tasks[pair.task] for pair in in_turn(audit.broke for audit in audits)]
-        await self.kinds.examine(duel.parent, duel.candidate, fixed, broken)
 
     def _learn(self, handles: Sequence[str], duel: Duel, skill: Skill) -> None:
         """Note the runs of one of the duel's skills."""

@@ -8,7 +8,7 @@ from sspe.core.entries import NOTICEABLE, Audit, AuditRole, Mark, Pair
 from sspe.core.skill import Skill
 from sspe.runtime.rollouts import Job, Rollouts
 
-SEARCH_ROUNDS = 4  # in which the parent looks for tasks that can show something
+SEARCH_ROUNDS = 3  # in which the parent looks for tasks that can show something
 Bout = tuple[Outcome, Outcome]
 
 
@@ -20,7 +20,7 @@ def change(bout: Bout) -> float:
 
 class Duel:
     def __init__(self, rollouts: Rollouts, parent: Skill, candidate: Skill, first: int = 0) -> None:
-        """`first`: the replicate to begin with. Another one shares no luck with earlier duels."""
+        """`first`: the candidate's first replicate. A later one has none of its earlier luck."""
         self.rollouts = rollouts
         self.parent, self.candidate, self.first = parent, candidate, first
         self.changed = set(parent.changed_parts(candidate))
@@ -29,10 +29,10 @@ class Duel:
         self.baseline: dict[str, Outcome] = {}  # the parent's first run of each task tried
 
     async def run(self, tasks: Sequence[Task]) -> list[Bout]:
-        """One more run of each task on each side."""
+        """One more run of each task on each side. A skill's runs go back to back, for caches."""
         jobs = [
-            Job(skill, task, self.first + self.runs(task))
-            for skill in (self.parent, self.candidate)  # back to back, for a model's prefix cache
+            Job(skill, task, first + self.runs(task))
+            for skill, first in ((self.parent, 0), (self.candidate, self.first))
             for task in tasks
         ]
         outcomes = await self.rollouts.run(jobs, control=self.parent)
@@ -60,7 +60,7 @@ class Duel:
                 for _ in range(min(len(queue), (count - len(chosen)) * (1 + bool(turn))))
             ]
             if sifts and tried:
-                jobs = [Job(self.parent, task, self.first) for _, task in tried]
+                jobs = [Job(self.parent, task) for _, task in tried]
                 outcomes = await self.rollouts.run(jobs)
                 self.baseline |= {j.task.identity: o for j, o in zip(jobs, outcomes, strict=True)}
             for chosen, task in tried:

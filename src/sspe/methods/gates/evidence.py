@@ -70,8 +70,14 @@ class Evidence:
 
         return sorted((task for task in self.tasks if task.identity not in shown), key=rank)
 
+    def nearest(self, shown: Collection[str]) -> list[str]:
+        """The tasks that are more like those shown than most are."""
+        close = self.likeness.closeness(task for task in self.tasks if task.identity in shown)
+        usual = sorted(close.values())[len(close) * 3 // 4] if close else 0
+        return [task for task, closeness in close.items() if closeness > usual]
+
     def for_harm(self, kind: Kind, first: Collection[str], rotation: object) -> list[Task]:
-        """First those that score now, above all the last fixed. Every fourth place rotates."""
+        """First those that score now, above all the last fixed. Some places rotate."""
 
         def rank(task: Task) -> tuple[float, ...]:
             note = self.note(task)
@@ -80,12 +86,15 @@ class Evidence:
                 return task.identity not in first, now == 0, -note.fixed, -now
             # The latest fixes were picked out by the very luck that a test would meet again.
             fixed = note.fixed * (note.version != self.version or note.fixed < self.ledger.changes)
-            return -min(note.history(self.version), OFTEN), -fixed
+            return -min(int(note.history(self.version) / OFTEN * 2), 2), -fixed * (
+                kind == Kind.NOISY
+            )
 
         ranked = sorted(self.tasks, key=rank)
         scoring = [task for task in ranked if self.note(task).now != 0 or kind != Kind.REPEATABLE]
         seeded(rotation).shuffle(scoring)
-        mixed = in_turn([ranked[0::3], ranked[1::3], ranked[2::3], scoring])
+        lanes = 3 if kind == Kind.REPEATABLE else 7  # where luck counts, a new task costs more
+        mixed = in_turn([*(ranked[lane::lanes] for lane in range(lanes)), scoring])
         return list({task.identity: task for task in mixed}.values())
 
     def open_failures(self) -> Sequence[Task]:

@@ -1,6 +1,6 @@
 """Is the candidate better on these tasks?"""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sspe.core.data import Task
@@ -10,7 +10,7 @@ from sspe.methods.gates.duel import Duel, change
 
 WAVE = 16
 MOST_FAILURES = 32  # of a repeatable agent, before the search ends
-MOST_COMPARISONS = 96  # for any other agent
+MOST_COMPARISONS, MOST_WITH_RERUNS = 80, 64  # for a chaotic agent, and for a noisy one
 MOST_RUNS = 5  # of one task, on each side
 FEWEST_FIXED = 2  # a lone task may have a wrong answer
 FAILING = 0.999
@@ -41,25 +41,30 @@ async def exact_gain(duel: Duel, order: Sequence[Task]) -> Gain:
 
 
 async def sampled_gain(
-    duel: Duel, order: Sequence[Task], *, reruns: bool, error: float = FINAL_ERROR
+    duel: Duel,
+    order: Sequence[Task],
+    *,
+    reruns: bool,
+    aimed: Collection[str] = (),
+    error: float = FINAL_ERROR,
 ) -> Gain:
     """A test in waves, which ends as soon as it is clear either way.
 
-    `order` must not follow the luck of the parent's runs. With `reruns`, a task may count again.
+    `order` must not follow the luck of the parent's runs. With `reruns`, a disputed task counts
+    again: at once if the edit is `aimed` at its like, and otherwise when no new task is left.
     """
     queue, tasks, test = list(order), list[Task](), SignTest()
-    while len(test.changes) < MOST_COMPARISONS and not (test.clear or test.hopeless):
+    most = MOST_WITH_RERUNS if reruns else MOST_COMPARISONS
+    while len(test.changes) < most and not (test.clear or test.hopeless):
         disputed = duel.disputed(tasks, MOST_RUNS) if reruns else []
-        again = sorted(disputed, key=duel.runs)[: WAVE // 2 if queue else WAVE]
+        again = [task for task in disputed if task.identity in aimed][: WAVE // 2]
         [fresh] = await duel.pick([queue], WAVE - len(again))
         if reruns and not fresh:
-            calm = (t for t in tasks if t not in disputed and duel.runs(t) < MOST_RUNS // 2)
-            again = [*again, *calm][:WAVE]
+            calm = (task for task in tasks if task not in disputed and duel.runs(task) == 1)
+            again = [*sorted(disputed, key=duel.runs), *calm][:WAVE]
         if not again and not fresh:
             break
         test.add(map(change, await duel.run([*again, *fresh])))
         tasks += fresh
-        if len(test.changes) >= 2 * WAVE and max(test.changes) < NOTICEABLE:
-            break
     likely = test.clear or (not test.hopeless and test.net > 0 and test.p_value <= error)
     return Gain(likely and fixed_among(duel, tasks) >= min(FEWEST_FIXED, len(tasks)), tasks)

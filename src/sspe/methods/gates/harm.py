@@ -9,10 +9,11 @@ from sspe.core.sequential import FINAL_ERROR, KeptTest, SignTest
 from sspe.methods.gates.duel import Duel, change
 from sspe.methods.gates.gain import MOST_RUNS
 
-BREADTH = 96  # tasks of one audit, shared among the capabilities
-FEWEST_EACH = 5
-MOST_EACH = 48  # comparisons for one capability, where results can be luck
+BREADTH = 80  # tasks of one audit, shared among the capabilities
+FEWEST_EACH = 4
+WAVE_EACH, MOST_EACH = 6, 30  # comparisons for one capability, where results can be luck
 TRADE = 3  # a capability may lose one point for this many that it gains
+LEANING = 2  # tasks lost on balance, from which a capability is looked at further
 RUIN_TASKS = 3  # lost on balance, before half a score lost counts without a clear test
 Orders = Mapping[str, Sequence[Task]]
 
@@ -69,22 +70,27 @@ class _Watch:
         return ruined or self.loss.p_value <= FINAL_ERROR
 
     def settled(self, least: int) -> bool:
-        compared, calm = len(self.loss.changes), self.loss.net <= 0 or self.loss.hopeless
-        nothing_to_lose = compared >= MOST_EACH // 3 and self.kept.old < 0.1 * compared
+        compared, calm = len(self.loss.changes), self.loss.net < LEANING
+        nothing_to_lose = compared >= 2 * WAVE_EACH and self.kept.old < 0.1 * compared
         safe = compared >= least and calm and (self.kept.clear or nothing_to_lose)
         return self.spent or self.loss.clear or safe
 
 
-async def sampled_harm(duel: Duel, orders: Orders, size: int, *, reruns: bool) -> Harm:
+async def sampled_harm(
+    duel: Duel, orders: Orders, wider: int, gained: Orders, *, reruns: bool
+) -> Harm:
     """Each capability goes on until a loss is clear, or ruin is excluded and none is in sight."""
     watches = {handle: _Watch(list(order)) for handle, order in orders.items()}
-    count, least = max(4, min(8, size // 2)), size // 2
+    for handle, tasks in gained.items():
+        firsts = (duel.bouts[task.identity][0] for task in tasks)
+        watches[handle].kept.add((old.value, new.value) for old, new in firsts)
+    least = wider * WAVE_EACH
     while (going := [w for w in watches.values() if not w.settled(least)]) and not any(
         watch.harmed for watch in watches.values()
     ):
-        fresh = await duel.pick([watch.queue for watch in going], count)
+        fresh = await duel.pick([watch.queue for watch in going], WAVE_EACH)
         waves = [
-            new + duel.disputed(watch.tasks, MOST_RUNS) * (reruns and watch.loss.net > 0)
+            new + duel.disputed(watch.tasks, MOST_RUNS) * (reruns and watch.loss.net >= LEANING)
             for watch, new in zip(going, fresh, strict=True)
         ]
         bouts = iter(await duel.run([task for wave in waves for task in wave]))
@@ -93,10 +99,12 @@ async def sampled_harm(duel: Duel, orders: Orders, size: int, *, reruns: bool) -
             watch.tasks += new
             watch.loss.add(-change(bout) for bout in own)
             watch.kept.add((old.value, new.value) for old, new in own[: len(new)])
-            watch.spent = not wave or len(watch.loss.changes) >= max(MOST_EACH, size)
+            watch.spent = not wave or len(watch.loss.changes) >= MOST_EACH
     harmed = [handle for handle, watch in watches.items() if watch.harmed]
     pooled = SignTest()
     pooled.add(loss for watch in watches.values() for loss in watch.loss.changes)
-    if not harmed and len(watches) > 1 and pooled.clear:  # small losses, spread over many
+    if (
+        not harmed and len(watches) > 1 and pooled.net > 0 and pooled.p_value <= FINAL_ERROR
+    ):  # small losses, spread over many
         harmed = [handle for handle, watch in watches.items() if watch.loss.net > 0]
     return Harm(harmed, {handle: watch.tasks for handle, watch in watches.items()})

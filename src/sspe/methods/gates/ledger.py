@@ -1,6 +1,7 @@
 """What the careful gate carries from step to step. It is bounded for each capability."""
 
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -9,6 +10,8 @@ from sspe.methods.agent_kinds import Conduct
 
 MOST_NOTES = 200  # for each capability
 RISE = 0.1  # of a score, for its task to count as fixed
+FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 3, 2, 8  # misses in a row
+SLIGHT, FEWEST_COMPARED = 0.08, 6  # a mean fall from the best, on this many tasks, is no worry
 UNKNOWN = 0.3  # the score assumed for a task that has never run
 
 
@@ -76,6 +79,13 @@ class Account(BaseModel):
         for note in self.notes.values():
             note.best = note.now if note.version == version_of(digest) else None
 
+    @property
+    def may_have_slipped(self) -> bool:
+        """As far as the runs show that audits have made anyway."""
+        later = (n for n in self.notes.values() if n.version != version_of(self.best))
+        falls = [n.best - n.history("") for n in later if n.best is not None]
+        return self.slipped or len(falls) < FEWEST_COMPARED or fmean(falls) > SLIGHT
+
     def trim(self) -> None:
         """Open failures and tasks that a change fixed stay longest."""
         if (surplus := len(self.notes) - MOST_NOTES) > 0:
@@ -104,6 +114,12 @@ class Ledger(BaseModel):
                 if not account.slipped:
                     account.stands_at_best(skill, ledger.changes)
         return ledger
+
+    def patience(self, account: Account) -> int:
+        """Misses before a rest: more where much still fails, once proposals are known to help."""
+        scores = [note.now for note in account.notes.values() if note.now is not None]
+        earned = LEAST_PATIENCE + round(PATIENCE_FOR_ALL_FAILING * (1 - fmean(scores or [0])))
+        return min(earned, FIRST_PATIENCE + max(0, self.gains - 1))
 
     def account(self, handle: str) -> Account:
         if handle not in self.accounts:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from sspe.core import stats
 from sspe.core.data import Task, counted
-from sspe.core.entries import Attempt, Audit, AuditRole, Basis, Cause, Pair, Verdict
+from sspe.core.entries import NOTICEABLE, Attempt, Audit, AuditRole, Basis, Cause, Pair, Verdict
 from sspe.core.refusals import copied
-from sspe.core.sequential import EARLY_ERROR, FINAL_ERROR
-from sspe.methods.agent_kinds import Kind
+from sspe.core.sequential import ERROR, FINAL_ERROR
+from sspe.methods.agent_kinds import AgentKinds, Kind
 from sspe.methods.candidate import Candidate, Goal, Ruling
 from sspe.methods.cases import in_turn
 from sspe.methods.gates.base import Suite
@@ -20,6 +20,7 @@ from sspe.methods.gates.harm import breadth, exact_harm, sampled_harm
 from sspe.methods.step import Step
 
 MOST_SHOWN_BROKEN, MOST_SHOWN_FIXED = 6, 2
+RESTORING_ERROR = 0.21  # the skill in use is known to be harmed, so it earns less deference
 WIDER = 2  # after a repair, and for a shorter skill, which has no gain to show
 
 
@@ -31,23 +32,37 @@ class Trial:
         candidate: Candidate,
         suite: Suite,
         earlier: Sequence[Attempt],
-        kind: Kind,
+        kinds: AgentKinds,
     ) -> None:
         self.step, self.evidence, self.candidate = step, evidence, candidate
-        self.suite, self.earlier, self.kind = suite, earlier, kind
-        self.exact = kind == Kind.REPEATABLE
+        self.suite, self.earlier, self.kinds = suite, earlier, kinds
+        self.tasks = [t for h in (*suite.current, *suite.historical) for t in evidence(h).tasks]
+        self.kind = kinds.of(self.tasks)
+        self.exact = self.kind == Kind.REPEATABLE
+        self.error = RESTORING_ERROR if suite.goal == Goal.RESTORE else FINAL_ERROR
         self.duel = Duel(step.rollouts, candidate.parent, candidate.skill)
         self.compared: dict[tuple[str, AuditRole], list[Task]] = {}
 
-    async def rule(self) -> Ruling:
+    async def rule(self) -> Ruling | None:
+        """None, if the agent proves to be of another kind than was assumed."""
+        ruling = await self._audit()
+        if ruling and ruling.verdict.cause == Cause.HARM:
+            broken = [self.duel.tasks[p.task] for p in in_turn(a.broke for a in ruling.audits)]
+            await self.kinds.examine(self.duel.parent, self.duel.candidate, broken, broken)
+        return ruling if self.kinds.of(self.tasks) == self.kind else None
+
+    async def _audit(self) -> Ruling | None:
         suite = self.suite
         # A repair that missed its mark shows soonest where the harm was.
         hurt = [a.bank for attempt in self.earlier[-1:] for a in attempt.audits if a.broke]
         first = [h for h in suite.historical if h in hurt and self.exact]
         if harmed := await self._seek_harm(first):
             return self._refused(harmed)
-        basis = None
-        if suite.goal != Goal.SHORTER and not (basis := await self._seek_gain()):
+        basis = None if suite.goal == Goal.SHORTER else await self._seek_gain()
+        await self._examine_gain()
+        if self.kinds.of(self.tasks) != self.kind:
+            return None
+        if suite.goal != Goal.SHORTER and not basis:
             verdict = Verdict(admitted=False, reason=self._no_gain(), cause=Cause.NO_GAIN)
             if suite.goal != Goal.RESTORE:  # a fresh proposal is as likely to help as a repair
                 return Ruling(verdict, self.audits, repairable=False)
@@ -68,7 +83,10 @@ class Trial:
         shown = frozenset() if in_sample else self.candidate.shown
         order = in_turn(self._fair(pool, pool.for_gain(self.kind, shown)) for pool in pools)
         if not self.exact:
-            gain = await sampled_gain(self.duel, order, reruns=self.kind == Kind.NOISY)
+            aimed = {task for pool in pools for task in pool.nearest(shown)}
+            gain = await sampled_gain(
+                self.duel, order, reruns=self.kind == Kind.NOISY, aimed=aimed, error=self.error
+            )
             self._file("current", pools, gain.tasks)
             return ("seen" if in_sample else "unseen") if gain.shown else None
         gain = await exact_gain(self.duel, order)
@@ -89,6 +107,14 @@ class Trial:
         if unseen + seen < FEWEST_FIXED or (not unseen and len(gain.tasks) > seen):
             return None
         return "unseen" if unseen else "seen"
+
+    async def _examine_gain(self) -> None:
+        tasks = [task for handle in self.suite.current for task in self._gained(handle)]
+        changes = self.duel.changes(tasks)
+        moved = [t for t, change in zip(tasks, changes, strict=True) if abs(change) >= NOTICEABLE]
+        # A rewording flips some tasks, and never all.
+        doubtful = moved if len(moved) < len(tasks) else []
+        await self.kinds.examine(self.duel.parent, self.duel.candidate, moved, doubtful)
 
     def _fair(self, pool: Evidence, tasks: Sequence[Task]) -> list[Task]:
         """Without those that the candidate could pass by rote, and those that look wrong."""
@@ -122,8 +148,8 @@ class Trial:
             ]
             for handle in handles
         }
+        gained = {handle: self._gained(handle) for handle in suite.current if handle in handles}
         if self.exact:
-            gained = {h: self._gained(h) for h in suite.current}
             # Widen where it went wrong. With many capabilities, all at once would cost too much.
             everywhere = len(handles) < len(suite.historical) or size > breadth(
                 len(handles) * wider
@@ -132,7 +158,7 @@ class Trial:
                 duel, orders, size * (wider if everywhere else 1), gained, self._excused
             )
         else:
-            harm = await sampled_harm(duel, orders, size * wider, reruns=self.kind == Kind.NOISY)
+            harm = await sampled_harm(duel, orders, wider, gained, reruns=self.kind == Kind.NOISY)
         for handle, tasks in harm.tasks.items():
             self.compared[handle, "guard" if handle in suite.current else "historical"] = [*tasks]
         return harm.harmed
@@ -182,7 +208,7 @@ class Trial:
             reason = "no capability loses"
             return Verdict(admitted=True, reason=reason, cause=Cause.NO_LOSS, strength=strength)
         seen = "were shown to the writer" if basis == "seen" else "the writer was not shown"
-        luck = f"luck passes this test {EARLY_ERROR + FINAL_ERROR:.0%} of the time at most"
+        luck = f"luck passes this test {ERROR - FINAL_ERROR + self.error:.0%} of the time at most"
         return Verdict(
             admitted=True,
             reason=f"it gains on tasks that {seen}",
