@@ -63,6 +63,7 @@ class FeedbackScoring:
         corrected = any(task.recorded and task.recorded.correction for task in needy)
         other_evidence = any(task.answers or task.expectations or task.scorer for task in tasks)
         if banked or (hopeless and corrected and not other_evidence):
+            self._unreadable = False  # whoever tries again wants it asked again
             raise InputError(f"{fault} Nothing is admitted on its word, and no feedback is lost.")
         self._say(f"{fault} Until then, feedback only feeds diagnosis.")
 

@@ -23,14 +23,13 @@ class FeedbackJudge:
 
     async def score(self, task: Task, execution: Execution) -> Score:
         assert task.recorded
-        earlier, correction = task.recorded.execution, task.recorded.correction
-        if _work(execution) != _work(earlier):
-            if correction:
-                return await self.follows(task, execution, correction)
-            return await self.no_worse(task, execution, earlier)
-        # A person has rated this very work, so there is nothing to ask.
-        unmet = f"Not met: {FOLLOWS.format(correction)}" if correction else ""
-        return Score(hard=not correction, feedback=unmet)
+        # The corrected reply itself is judged too. Were only new replies open to the judge's
+        # mistakes, any rewording would seem a gain.
+        if correction := task.recorded.correction:
+            return await self.follows(task, execution, correction)
+        if _work(execution) == _work(liked := task.recorded.execution):
+            return Score(hard=True)
+        return await self.no_worse(task, execution, liked)
 
     async def follows(self, task: Task, execution: Execution, correction: str) -> Score:
         return await self._meets(task, execution, FOLLOWS.format(correction))
