@@ -94,10 +94,11 @@ def test_a_judge_near_chance_stops_the_run_and_a_better_one_takes_it_up(passes):
 
 def test_live_commits_nothing_on_guesses_and_keeps_the_reports():
     with sspe.Live("run", skill=SKILL, **options(Judge(guessing(3)), [])) as live:
-        for question in questions():
+        for number, question in enumerate(questions()):
             report(live, question)
-            with suppress(InputError):
-                live.step()
+            if number % 6 == 0:
+                with suppress(InputError):
+                    live.step()
         with pytest.raises(InputError, match="near chance"):
             live.step(flush=True)
         assert live.skill == SKILL
@@ -163,7 +164,7 @@ def test_a_guard_must_hold_in_both_orders(lenient_when_first):
 def test_late_and_repeated_feedback_is_the_evidence():
     with sspe.Live("run", skill=SKILL, **options(Judge(), [])) as live:
         for question in questions():
-            report(live, question, score=True)
+            report(live, question, score="login" in question)
         assert not any(step.committed for step in live.step(flush=True))
         for question in questions()[::2]:
             report(live, question, correction="This belongs with sales")
@@ -173,7 +174,7 @@ def test_late_and_repeated_feedback_is_the_evidence():
 
 
 def test_a_later_export_brings_the_corrections():
-    assert not evolve([logged(q, score=True) for q in questions()], Judge()).commits
+    assert not evolve([logged(q, score="login" in q) for q in questions()], Judge()).commits
     assert_all_right(evolve(log(), Judge()).skill)
 
 

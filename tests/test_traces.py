@@ -18,8 +18,11 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from real_clients import READ, real_clients  # noqa: F401
 
 from sspe.adapters.tasks import read_all
-from sspe.adapters.traces import Line, is_trace, read_traces
+from sspe.adapters.traces import Line, Reading, is_trace, read_traces
 from sspe.adapters.traces.messages import read_messages
+from sspe.adapters.traces.otlp import read as read_otlp
+from sspe.adapters.traces.ratings import Rating, scales
+from sspe.adapters.traces.runs import assemble, rated
 from sspe.core.data import Message
 from sspe.core.options import TaskOptions
 
@@ -156,6 +159,15 @@ def test_an_evaluation_finds_its_run(genai_spans, way):
     [task], _ = read(save("logs.json", [logs]), save("spans.json", [spans]))
     assert (task.recorded.correction, task.recorded.score.hard) == ("It has shipped.", False)
     assert task.recorded.feedback[0].time == START
+
+
+def test_a_rating_that_comes_on_its_own_joins_a_task_made_earlier(genai_spans):
+    pieces = [Line("request", 0, otlp([span])) for span in genai_spans]
+    reading = assemble(found for piece in pieces for found in read_otlp(piece, Reading()))
+    [task] = reading.tasks
+    late = Rating(targets=("unknown", "r3"), name="thumbs", value=1)
+    assert late.owner(reading.owners) == task.id
+    assert rated(task, [late], scales([late])).standard == ("liked", ANSWER)
 
 
 def test_spans_without_content_are_named(genai_spans):

@@ -151,8 +151,12 @@ def _sample(tasks: Iterable[Task]) -> tuple[list[Rated], list[Rated]]:
     Where likes are too few, corrections stand in as replies; where corrections are, bare
     thumbs-downs do.
     """
-    latest = {t.identity: (t, t.recorded) for t in tasks if t.recorded and t.split != "held_out"}
-    rated = [latest[key] for key in sorted(latest) if latest[key][1].feedback]
+    latest = {
+        task.identity: (task, task.recorded)
+        for task in tasks
+        if task.recorded and task.recorded.feedback and task.split != "held_out"
+    }
+    rated = [latest[key] for key in sorted(latest)]
     liked = [(task, run) for task, run in rated if run.liked and run.execution.output]
     corrected = [(task, run) for task, run in rated if run.correction]
     disliked = [

@@ -40,6 +40,10 @@ class Rating:
     summary: bool = False  # an average, which the single ratings replace
     where: str = ""
 
+    def owner(self, owners: Mapping[str, str]) -> str | None:
+        """The id of its task. Empty if it rates a tool's result, and None if no run has its ids."""
+        return next((owners[target] for target in self.targets if target in owners), None)
+
 
 @dataclass(frozen=True)
 class Scale:

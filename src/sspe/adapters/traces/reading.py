@@ -58,8 +58,8 @@ class Reading:
     def notes(self) -> list[str]:
         runs = [task.recorded for task in self.tasks if task.recorded]
         calls = sum(len(step.tool_calls) for run in runs for step in run.execution.trace)
-        rated = [run for run in runs if run.score and verdict(run.feedback)]
-        liked = sum(run.score.hard for run in rated if run.score)
+        rated = [run for run in runs if verdict(run.feedback)]
+        liked = sum(run.liked for run in rated)
         unrated = sum(run.score is None for run in runs)
         read = " and ".join(f"{counted(n, 'run')} from {name}" for name, n in self.formats.items())
         summary = (

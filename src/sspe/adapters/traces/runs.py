@@ -24,7 +24,7 @@ def assemble(found: Iterable[Span | Rating], reading: Reading | None = None) -> 
     ratings = [rating for rating in listed if isinstance(rating, Rating)]
     known, by_task = scales(ratings), defaultdict(list)
     for rating in ratings:
-        owner = next((reading.owners[t] for t in rating.targets if t in reading.owners), None)
+        owner = rating.owner(reading.owners)
         if owner is None:
             reading.leave_out("score", "for a run that is not among those read", rating.where)
         elif not owner:
@@ -43,7 +43,7 @@ def assemble(found: Iterable[Span | Rating], reading: Reading | None = None) -> 
 
 
 def rated(task: Task, ratings: Sequence[Rating], known: dict[str, Scale]) -> Task:
-    """An evaluator's score passes or fails the reply, but is nobody's feedback."""
+    """With all its ratings so far. An evaluator's gives a score, but is nobody's feedback."""
     if not (ratings and task.recorded):
         return task
     feedback = feedback_of([rating for rating in ratings if rating.by_person], known)
