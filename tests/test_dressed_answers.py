@@ -51,6 +51,8 @@ def passes(scorer, output, expected, **metadata):
         ("1e1000", "1e1000", "1e100"),
         ("1" * 60, "1" * 60, "1" * 59 + "2"),
         ("1/2.5", "0.4", "2.5"),
+        (r"\sqrt{9}=3", "3", "9"),
+        ("Ту-154", "154", "-154"),
         ("It is 5!", "5", "120"),
     ],
 )
@@ -82,6 +84,7 @@ def test_a_piece_of_an_expression_is_not_its_value(output):
         *("The answer is A. No, wait: the answer is B.", "<answer>B</answer>", "Not (A), but (B)"),
         *("The answer is B, A is too soft.", "Iron is hard.\n\nB", "La respuesta es B"),
         *("The answer is B, not A.", "The answer is B and I am sure.", "B. Option A melts."),
+        "B) Iron\n\nThe others melt:\nA) Tin\nC) Lead",
     ],
 )
 def test_choices(output):
@@ -128,6 +131,7 @@ def test_an_options_text_names_it():
         ("json", '2 were found: {"a": 1} [2]', 'Not {"a": 1} but {"a": 2}', {"a": 1}),
         ("json", 'Set {x}: {"a": 1}', 'Here: {"b": {"a": 1}}', {"a": 1}),
         ("json", '```py\nf()\n```\n```json\n{"a": 1}\n```', '{"b": {"a": 1}, "c": ', {"a": 1}),
+        ("json", '{"a": 1} as in {"type": "object"}', '{"a": 1} or {"a": 2}', {"a": 1}),
         ("json", "By [3] it is [1, 2], see [4].", "[1, 2, 3]", [1, 2]),
         ("json", '{"a": "```x```"}', "[" * 100_000, {"a": "```x```"}),
     ],

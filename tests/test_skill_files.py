@@ -15,7 +15,7 @@ BESIDE = {
     "my notes.md": "", "表格.md": "", "LICENSE.txt": "", "Makefile": "", "tasks.jsonl": "",
     "themes/a.md": "", "themes/b.pdf": "", "core/gif.py": "", "core/data.json": "",
     "tool.py": "import helper\nopen('themes/')", "helper.py": "", "templates/a_b.html": "",
-    ".env": "", "evals/evals.json": "", "run/journal.sqlite": "", "run/SKILL.md": "",
+    "caf\u00e9.md": "", ".env": "", "evals/evals.json": "", "run/journal.sqlite": "", "run/SKILL.md": "",
 }  # fmt: skip
 FORMS, THEMES = {"forms.md", "more/steps.md"}, {"themes/a.md", "themes/b.pdf"}
 
@@ -37,6 +37,7 @@ def read(text):
         ("Read forms.md.", FORMS),
         ("See **FORMS.md**", FORMS),
         ("请先阅读forms.md和表格.md再写", {*FORMS, "表格.md"}),
+        ("Open cafe\u0301.md", {"caf\u00e9.md"}),
         ("@forms.md#top", FORMS),
         ("[a](my%20notes.md)", {"my notes.md"}),
         ("Open `my notes.md`", {"my notes.md"}),

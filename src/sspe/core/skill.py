@@ -187,7 +187,7 @@ def body_of(text: str) -> str:
 
 def _read(text: str, kind: str) -> str:
     if kind == "reference":
-        return text
+        return text.removeprefix("\ufeff")
     return _description(text) if kind == DESCRIPTION else body_of(text)
 
 

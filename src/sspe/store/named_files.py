@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -60,7 +61,7 @@ class NamedFiles:
             if not os.path.exists(self.root / rest):  # else the blank is the skill's own folder
                 yield from sorted(self.root.glob(f"*/{rest}"))
         for base in dict.fromkeys([source.parent, self.root]):
-            for path in named_in(plain.casefold(), base):
+            for path in named_in(folded(plain), base):
                 # Code names folders for its output, so only prose brings one.
                 if path.is_file() or self._is_prose(source):
                     yield path
@@ -123,11 +124,11 @@ class NamedFiles:
         return file == self.main or (is_instructions(name) and file.suffix not in CODE)
 
     def _warn_of_absent(self, text: str) -> None:
-        have = [file.as_posix().casefold() for file in (self.main, *self.found)]
+        have = [folded(file.as_posix()) for file in (self.main, *self.found)]
         text = FENCED.sub(lambda code: code[0].replace("](", " "), URL.sub(" ", text))
         for name in dict.fromkeys(map("".join, NEEDED.findall(text))):
             path = self.root / os.path.expanduser(name)
-            if any(file.endswith(f"/{os.path.normpath(name).casefold()}") for file in have):
+            if any(file.endswith(f"/{folded(os.path.normpath(name))}") for file in have):
                 continue
             if not os.path.exists(path):
                 self._warn(self.main, name, "there is no such file")
@@ -138,13 +139,18 @@ class NamedFiles:
         self.warn(f"{source} names {name}, which the agent will not get: {reason}.")
 
 
+def folded(text: str) -> str:
+    """Authors mistake a name's case, and some disks store its accents apart."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
 def named_in(text: str, folder: Path, prefix: str = "") -> Iterator[Path]:
-    """The folder's files and folders that the lower-case text names. Authors mistake the case."""
+    """The folder's files and folders that the folded text names."""
     entries: list[Path] = []
     with suppress(OSError):
         entries = sorted(folder.iterdir())
     for entry in entries:
-        name = prefix + entry.name.casefold()
+        name = prefix + folded(entry.name)
         if name not in text:
             continue
         start, path = r"(?<![a-z0-9_.-])(?<!\.\./)", re.escape(name)

@@ -12,6 +12,7 @@ from sspe.store.named_files import (
     MAX_SKILL_BYTES,
     NamedFiles,
     Warn,
+    folded,
     is_linked,
     named_in,
 )
@@ -89,7 +90,7 @@ def _read_one(main: Path, warn: Warn, *, whole: bool) -> Skill:
         raise _too_large(main)
     files, binaries = {MAIN: _text(main)}, {}
     if not whole:
-        beside = [p for p in named_in(files[MAIN].casefold(), main.parent) if p.is_file()]
+        beside = [p for p in named_in(folded(files[MAIN]), main.parent) if p.is_file()]
         if names := [p.relative_to(main.parent).as_posix() for p in beside if p != main]:
             warn(
                 f"{main} names {', '.join(names)}, which the agent will not get: only a file "
@@ -114,10 +115,10 @@ def _read_one(main: Path, warn: Warn, *, whole: bool) -> Skill:
 def _text(file: Path) -> str:
     try:
         text = file.read_text(encoding="utf-8-sig")
-        if "\0" in text:  # UTF-16 without its mark decodes, to nonsense
-            raise UnicodeError
     except UnicodeError as error:
         raise InputError(f"The skill {file} is not UTF-8 text. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"The skill {file} holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
     return text
 
 

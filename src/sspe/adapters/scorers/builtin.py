@@ -75,26 +75,36 @@ def same_json(output: str, answer: str) -> Marks:
         raise ValueError(f"{answer!r} is not JSON") from error
     wanted = _leaves(value)
     try:
-        given = _json_in(output, type(value))
+        given = _json_in(output, value)
         got = _leaves(given[0]) if given else set()
     except RecursionError:
         return False, 0.0
     return got == wanted, len(got & wanted) / max(len(got), len(wanted))
 
 
-def _json_in(output: str, kind: type) -> list[Any]:
-    """The one value that a reply gives, if any. It is picked by its type, never by the answer."""
-    for text in (output, *reversed(FENCE.findall(output))):
-        with suppress(ValueError):
-            return [json.loads(text)]
-    if kind not in (dict, list):
+def _json_in(output: str, like: Any) -> list[Any]:
+    """The one value that a reply gives, if any. It is picked by its shape, never by its content."""
+    if whole := _parsed(output):
+        return whole
+    found = [value for text in FENCE.findall(output) for value in _parsed(text)]
+    if not found and not isinstance(like, dict | list):
         with suppress(ValueError):
             return [json.JSONDecoder().raw_decode(output.strip())[0]]
+    if not found:
+        amid = [(text, value) for text, value in _embedded(output) if type(value) is type(like)]
+        # A list such as [1] may be a citation, so it counts only if there is no other.
+        sure = [value for text, value in amid if not re.fullmatch(r"\[\d+\]", text)]
+        found = sure or [value for _, value in amid]
+    keys = like.keys() if isinstance(like, dict) else set()
+    alike = [value for value in found if isinstance(value, dict) and value.keys() & keys]
+    return (alike or found)[-1:]
+
+
+def _parsed(text: str) -> list[Any]:
+    try:
+        return [json.loads(text)]
+    except ValueError:
         return []
-    found = [(text, value) for text, value in _embedded(output) if isinstance(value, kind)]
-    # A list such as [1] may be a citation, so it counts only if there is no other.
-    sure = [value for text, value in found if not re.fullmatch(r"\[\d+\]", text)]
-    return (sure or [value for _, value in found])[-1:]
 
 
 def _embedded(output: str) -> Iterator[tuple[str, Any]]:

@@ -56,6 +56,10 @@ def letter_of(text: str, options: Sequence[str] = ()) -> str | None:
     for form in (LABELLED, BRACKETED):
         if picks := _picks(form, bare):
             several = len({pick[1].upper() for pick in picks}) > 1
+            if several and form is LABELLED and picks[0].start() == 0:
+                # A list of options has no line between them. A pick with its reasons has.
+                between = bare[picks[0].end(1) : picks[1].start()].strip()
+                several = "\n" not in between
             return None if several or MORE.match(bare, picks[0].end(1)) else picks[0][1].upper()
     return None
 

@@ -11,12 +11,15 @@ EXACT = Context(prec=2000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,9}(?!\d))?"
 # A number inside a name, such as B52 or H2O, is none. Other scripts put no space before one.
 NUMBER = re.compile(
-    rf"(?<![A-Za-z\u00c0-\u024f\d_.])(?P<above>-?{DIGITS})(?:/(?P<below>\d+(?:\.\d+)?))?"
+    rf"(?<![A-Za-z\u00c0-\u052f\d_.])(?P<above>-?{DIGITS})(?:/(?P<below>\d+(?:\.\d+)?))?"
 )
 # What stands just before a number that is only the tail of another, as in 1,5 or 2^3.
-PIECE = r"\d[,/]|\d[eE][-+]?|[\^\u221a] ?[({]?-?|\\(?:sqrt|frac|log|ln|sin|cos|tan)\S*[ ]?|[_}]\{"
-TAIL_IN_OUTPUT = re.compile(rf"(?:{PIECE}|\w/)\Z")
-TAIL_IN_ANSWER = re.compile(rf"(?:{PIECE}|\w/|\d[:' ])\Z")
+PIECE = (
+    r"\d[,/]|\w/|\d[eE][-+]?|[\^\u221a] ?[({]?-?"
+    r"|\\(?:sqrt|frac|log|ln|sin|cos|tan)[^\s=]* ?|[_}]\{"
+)
+TAIL_IN_OUTPUT = re.compile(rf"(?:{PIECE})\Z")
+TAIL_IN_ANSWER = re.compile(rf"(?:{PIECE}|\d[:' ])\Z")
 HEAD = re.compile(
     r"\.\d|[eE][-+]?\d|\^|\}\{|!\}| ?(?:\\(?:pi|sqrt)|[\u03c0\u221a])|/ ?[\\\u03c0\u221a]"
 )
