@@ -27,7 +27,8 @@ CONCURRENCY = 4
 
 def history(folder):
     with Run(folder) as run:
-        steps = [(entry.skill, entry.findings) for entry in run.journal.entries()]
+        untimed = {"attempts": {"__all__": {"cost": {"before": {"seconds"}, "after": {"seconds"}}}}}
+        steps = [(e.skill, e.findings.model_dump(exclude=untimed)) for e in run.journal.entries()]
     return (folder / "SKILL.md").read_text(encoding="utf-8"), steps
 
 

@@ -13,6 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -20,10 +21,11 @@ from world import World, agent, make_tasks, solve
 
 import sspe
 from sspe.core.errors import BudgetReached, InputError, Unavailable
-from sspe.runtime import retries, rollouts
+from sspe.runtime import processes, retries, rollouts
 from sspe.runtime.fingerprints import source_fingerprint
 from sspe.store.folder import Run
-from sspe.store.journal import FORMAT_VERSION, Batch, Journal
+from sspe.store.journal import FORMAT_VERSION, Journal
+from sspe.store.records import Batch
 
 ROOT = Path(__file__).parents[1]
 
@@ -84,8 +86,14 @@ env -i sleep 100 & echo $! >> "$SSPE_CWD/pids"
 """
 
 
-def test_a_time_limit_ends_the_whole_process_tree():
-    (result,) = sspe.evaluate(numbered(1), agent=shell(CHILDREN + "sleep 100"), timeout=1).results
+def test_a_time_limit_ends_the_whole_process_tree(monkeypatch):
+    def clock():
+        """It stands still until the command has been started, and has its children."""
+        return 10**6 * Path("ready").exists()
+
+    monkeypatch.setattr(processes, "time", SimpleNamespace(**vars(time) | {"monotonic": clock}))
+    command = shell(CHILDREN + 'touch "$SSPE_CWD/ready"; sleep 100')
+    (result,) = sspe.evaluate(numbered(1), agent=command).results
     assert "time limit" in result.feedback
     assert len(recorded_pids()) == 3
     assert ended(recorded_pids())
@@ -185,13 +193,17 @@ def test_a_candidate_that_crashes_the_agent_is_only_rejected():
 
 @pytest.mark.parametrize("concurrency", [1, 64])
 def test_no_cap_on_executions_is_exceeded_and_nothing_is_paid_twice(concurrency):
-    clean, fragile = evolve("clean", agent=Fragile()), Fragile()
+    unbroken, fragile = Fragile(), Fragile()
+    clean = evolve("clean", agent=unbroken)
     for cap in (0, 1, 13, 14, 50):
         with pytest.raises(BudgetReached):
             evolve(agent=fragile, max_rollouts=cap, concurrency=concurrency)
         assert len(fragile.calls) == cap
-    evolve(agent=fragile, max_rollouts=clean.rollouts, concurrency=concurrency)
-    assert len(fragile.calls) == clean.rollouts
+    # The last stop scored the held-out tasks under a skill that was not to be the final one.
+    evolve(agent=fragile, max_rollouts=clean.rollouts + 12, concurrency=concurrency)
+    extra = Counter(fragile.calls) - Counter(unbroken.calls)
+    assert all("heldout" in text and count == 1 for (_, text), count in extra.items())
+    assert len(fragile.calls) == clean.rollouts + len(extra)
     assert history("run") == history("clean")
 
 
@@ -259,10 +271,23 @@ def test_a_fifth_of_requests_failing_changes_no_result(serve):
     assert history("run") == history("clean")
 
 
-def test_a_request_that_hangs_is_sent_again(serve):
-    over = threading.Event()
-    server = serve(intercept=lambda handler, body: len(server.requests) == 2 and over.wait())
-    result = sspe.evaluate(make_tasks()[:1], skill="Know amber.\n", timeout=1, **server.options)
+def test_a_request_that_hangs_is_sent_again(serve, monkeypatch):
+    over, limits, timeout = threading.Event(), [], asyncio.timeout
+
+    def noted(seconds):
+        limit = timeout(seconds)
+        limits.extend([(asyncio.get_running_loop(), limit)] * (seconds == 4321))
+        return limit
+
+    def hang(handler, body):
+        if len(server.requests) == 2:
+            loop, limit = limits[-1]
+            loop.call_soon_threadsafe(limit.reschedule, 0)  # its time is up, and no other's
+            return over.wait()
+
+    monkeypatch.setattr(asyncio, "timeout", noted)
+    server = serve(intercept=hang)
+    result = sspe.evaluate(make_tasks()[:1], skill="Know amber.\n", timeout=4321, **server.options)
     over.set()
     assert (result.accuracy, len(server.requests)) == (1, 3)
 

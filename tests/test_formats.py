@@ -14,6 +14,7 @@ from world import TOPICS, World, make_tasks
 
 import sspe
 from sspe.core.observation import Observation
+from sspe.runtime.rollouts import Rollouts
 from sspe.store.folder import Run
 from sspe.store.journal import FORMAT_VERSION
 
@@ -139,8 +140,21 @@ def executed(name):
         return {f"{run.journal.skill(s).body}\n{run.catalog.task(t).text}" for s, t in audited}
 
 
+@pytest.fixture
+def first_runs(monkeypatch):
+    """Of a skill on a task. A gate may also run one a second time, to see if the agent is noisy."""
+    found, attempt = [], Rollouts._attempt
+
+    def noting(self, job, key):
+        found.extend([f"{job.skill.body} {job.task.text}"] * (job.replicate == 0))
+        return attempt(self, job, key)
+
+    monkeypatch.setattr(Rollouts, "_attempt", noting)
+    return found
+
+
 @pytest.mark.parametrize("stopped_again", [False, True])
-def test_a_stopped_step_keeps_its_proposal_its_repair_and_its_executions(stopped_again):
+def test_a_stopped_step_keeps_its_replies_and_its_executions(stopped_again, first_runs):
     parent = (copy("1-stopped") / "SKILL.md").read_text(encoding="utf-8")
     before, world, tasks = paid_for(), World(), make_tasks(TOPICS[:2])
     if stopped_again:
@@ -154,7 +168,9 @@ def test_a_stopped_step_keeps_its_proposal_its_repair_and_its_executions(stopped
     candidate = f"{parent}Know birch.\nForget amber.\n"
     paid = {f"{parent}\n{task['input']}" for task in tasks if "birch stream" in task["input"]}
     paid |= {f"{candidate}\n{task['input']}" for task in tasks if task["split"] == "bank"}
-    assert not squeezed(paid | executed("1-stopped")) & squeezed(world.asked("execute"))
+    assert not squeezed(paid | executed("1-stopped")) & squeezed(first_runs)
+    with Run(Path("run")) as run:
+        assert run.journal.skill(run.entry(2).findings.attempts[0].skill).body == candidate
 
 
 def squeezed(texts):
