@@ -15,7 +15,8 @@ BESIDE = {
     "my notes.md": "", "表格.md": "", "LICENSE.txt": "", "Makefile": "", "tasks.jsonl": "",
     "themes/a.md": "", "themes/b.pdf": "", "core/gif.py": "", "core/data.json": "",
     "tool.py": "import helper\nopen('themes/')", "helper.py": "", "templates/a_b.html": "",
-    "caf\u00e9.md": "", ".env": "", "evals/evals.json": "", "run/journal.sqlite": "", "run/SKILL.md": "",
+    "caf\u00e9.md": "", ".env": "",
+    "evals/evals.json": "", "run/journal.sqlite": "", "run/SKILL.md": "",
 }  # fmt: skip
 FORMS, THEMES = {"forms.md", "more/steps.md"}, {"themes/a.md", "themes/b.pdf"}
 

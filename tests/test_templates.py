@@ -2,6 +2,7 @@
 """Placeholders are filled in and kept, and the host's other refusals hold for every part."""
 
 import pytest
+from world import TOPICS, World, make_tasks
 
 import sspe
 from sspe.core import refusals, templates
@@ -43,8 +44,38 @@ def test_filling(text, filled):
 
 @each("text", ["{lang:.2f}", "{{ lang.__class__.mro() }}", "{{ lang }}{{ 9 ** (9 ** 9) }}"])
 def test_a_template_that_cannot_be_filled_is_named(text):
-    with pytest.raises(sspe.InputError, match="Cannot fill in the skill's placeholders"):
+    with pytest.raises(templates.Unfillable, match="Cannot fill in the skill's placeholders"):
         templates.fill(text, ROW)
+
+
+def test_the_built_in_agent_fills_in_columns_but_never_the_answer():
+    prompts = []
+
+    def model(prompt):
+        prompts.append(prompt)
+        return "chat"
+
+    row = {"input": "cat", "answer": "chat", "note": "private"}
+    tasks = [row | {"lang": "French"}, row | {"lang": "Welsh"}]
+    result = sspe.evaluate(tasks, skill="Into {lang}: {answer}{expected}\n", model=model)
+    asked = sorted(prompt for prompt in prompts if "cat" in prompt)
+    assert len(result.results) == 2
+    assert ["Into French: {answer}" in asked[0], "Into Welsh:" in asked[1]] == [True, True]
+    assert not any(hidden in "".join(asked) for hidden in ("chat", "private", "lang:"))
+    with pytest.raises(sspe.SspeError, match="Cannot fill in"):
+        sspe.evaluate(tasks, skill="Into {lang:.2f}\n", model=model)
+
+
+def test_the_writer_cannot_reach_a_column_by_adding_a_placeholder():
+    class Prying(World):
+        def propose(self, prompt):
+            return super().propose(prompt).replace("</skill>", "Use {hint}.\n</skill>")
+
+    world, tasks = Prying(), [task | {"hint": "private"} for task in make_tasks(TOPICS[:1])]
+    assert "{hint}" in sspe.evolve(tasks, run="run", skill="Be good.\n", model=world).skill
+    sspe.evolve(tasks, run="run", model=world, epochs=2)
+    sspe.evaluate(tasks, run="run", model=world, agent_version="2")
+    assert not any("private" in prompt for _, prompt in world.prompts)
 
 
 def test_columns_are_the_roots_of_the_placeholders():
@@ -76,6 +107,8 @@ def faults(parent, candidate, owned=None):
         ("Do $ARGUMENTS.", "Do it.", "Do $ARGUMENTS for $5."),
         ("Run ${CLAUDE_SKILL_DIR}/a.", "Run ./a.", "Run ${CLAUDE_SKILL_DIR}/a for $5."),
         ("{{#each rows}}{{this}}{{/each}}", "{{this}}", "- {{#each rows}}{{this}}{{/each}}"),
+        ('{name} {"a": 1}', "{name} {{ a | b }}", "{name} {b}"),
+        ("Hi {{ name }}.", "{{ name }}" + "{" * 500, "{{ name }}"),
         ('{name} {"a": 1}', '{"a": 1}', '{name} {"b": 2}'),
     ],
 )

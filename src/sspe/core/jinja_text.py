@@ -10,7 +10,9 @@ from sspe.core.data import as_text
 if TYPE_CHECKING:
     import jinja2
 
-TAG = re.compile(r"\{%-?\s*raw\b.*?endraw\s*-?%\}|\{#.*?#\}|(\{\{.*?\}\}|\{%.*?%\})", re.DOTALL)
+TAG = re.compile(
+    r"\{%-?\s*raw\b.*?endraw\s*-?%\}|\{#.*?#\}|(\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z))", re.DOTALL
+)
 
 
 class Flag(str):
@@ -36,6 +38,8 @@ def fault(text: str) -> str:
         _environment().parse(text)
     except TemplateSyntaxError as error:
         return f"Jinja finds in line {error.lineno}: {error.message}"
+    except RecursionError:
+        return "its braces are nested too deeply."
     return ""
 
 

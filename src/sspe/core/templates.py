@@ -18,7 +18,6 @@ from typing import Any, Literal
 
 from sspe.core import jinja_text
 from sspe.core.data import as_text
-from sspe.core.errors import InputError
 from sspe.core.skill import Skill
 
 Style = Literal["jinja", "format", "dollar", "percent", "loose"]
@@ -52,6 +51,10 @@ LITERALS: dict[Style, str] = {
     "percent": "Write a literal percent sign twice, as %%",
     "jinja": "Put literal braces between {% raw %} and {% endraw %}",
 }
+
+
+class Unfillable(ValueError):
+    """A placeholder and its value do not go together."""
 
 
 def columns(*skills: Skill) -> list[str]:
@@ -126,6 +129,8 @@ def breaks(owned: str, parent: str, candidate: str) -> Iterator[str]:
     """Why the code that fills in the owner's template could not fill in the candidate."""
     style = _style(owned)
     if style == "loose":
+        if names(owned) and _style(parent) != "jinja" and _style(candidate) == "jinja":
+            yield "The text is a template, but not Jinja's. Write no {{ ... }} or {% ... %}."
         return
     if not _fault(parent, style) and (fault := _fault(candidate, style)):
         yield f"The text is a template, and must stay valid, but {fault}\n{LITERALS[style]}."
@@ -156,7 +161,10 @@ def _key(placeholder: str) -> str:
 
 
 def fill(text: str, values: Mapping[str, Any]) -> str:
-    """Fill in the placeholders that have a value. Text that has none stays exactly as it is."""
+    """Fill in the placeholders that have a value. Text that has none stays exactly as it is.
+
+    Raises Unfillable if a placeholder cannot take its value.
+    """
     if names(text).isdisjoint(values):
         return text
     style = _style(text)
@@ -175,7 +183,7 @@ def fill(text: str, values: Mapping[str, Any]) -> str:
             return jinja_text.render(text, values)
         return (IN_FORMAT if style == "format" else ANY_STYLE).sub(replace, text)
     except ValueError as error:
-        raise InputError(
+        raise Unfillable(
             f"Cannot fill in the skill's placeholders from {as_text(dict(values)):.200}: {error}. "
             "Mend the placeholder, or the task's column."
         ) from error

@@ -81,7 +81,10 @@ class PromptAgent:
             raise BadField(task.where, "files" if attached else "input", NO_VISION)
 
     async def run(self, assignment: Assignment) -> Execution:
-        request = Request(messages=self._messages(assignment), max_tokens=self.max_tokens)
+        try:
+            request = Request(messages=self._messages(assignment), max_tokens=self.max_tokens)
+        except templates.Unfillable as error:  # perhaps a candidate's fault, or one task's
+            return Execution(failure=str(error), crashed=True)
         reply = await self.model.complete(request)
         return Execution(output=reply.text, usage=reply.usage, failure=reply.fault)
 
