@@ -6,12 +6,19 @@ from dataclasses import dataclass, field
 
 from sspe.core.entries import NOTICEABLE
 
-EARLY_LOOKS, EARLY_ERROR, FINAL_ERROR = 4, 0.01, 0.08
-ERROR = EARLY_LOOKS * EARLY_ERROR + FINAL_ERROR  # the most that luck can pass a test
-# A test gives up when its net change falls behind this pace, which counts from this comparison.
-PACE, GRACE = 0.1, 20
+GRACE = 20  # comparisons, from which a test must keep its pace
 GRAIN = 8  # sizes of change that the exact test tells apart
 KEPT_SHARE, KEPT_STAKE, KEPT_ERROR = 0.5, 1.2, 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A test's design, fixed before its first run."""
+
+    early: tuple[float, ...]  # the error that each of its first looks may spend
+    error: float  # of all looks together. The last look gets what is left.
+    most: int  # comparisons
+    pace: float = 0.1  # net gain a comparison, behind which it gives up
 
 
 @dataclass
@@ -19,18 +26,29 @@ class SignTest:
     """Do the changes lean upwards?
 
     If an edit does nothing, each change is as likely to have either sign, so an exact test holds
-    at every look. Each look spends a share of the error. Tasks may be chosen by anything but the
-    signs.
+    at every look. Tasks may be chosen by anything but the signs.
     """
 
+    plan: Plan
     changes: list[float] = field(default_factory=list)
     clear: bool = False  # at an early look
     _looks: int = 0
 
     def add(self, wave: Iterable[float]) -> None:
         self.changes += wave
+        allowed = sum(self.plan.early[self._looks : self._looks + 1])
         self._looks += 1
-        self.clear = self._looks <= EARLY_LOOKS and self.net > 0 and self.p_value <= EARLY_ERROR
+        self.clear = self.net > 0 and self.p_value <= allowed
+
+    @property
+    def ended(self) -> bool:
+        return self.clear or self.hopeless or len(self.changes) >= self.plan.most
+
+    @property
+    def passes(self) -> bool:
+        """The last look, which takes the place of the latest early one."""
+        left = self.plan.error - sum(self.plan.early[: max(0, self._looks - 1)])
+        return self.clear or (self.net > 0 and self.p_value <= left)
 
     @property
     def _largest(self) -> float:
@@ -42,7 +60,7 @@ class SignTest:
 
     @property
     def hopeless(self) -> bool:
-        return self.net < PACE * (len(self.changes) - GRACE) * (self._largest or 1)
+        return self.net < self.plan.pace * (len(self.changes) - GRACE) * (self._largest or 1)
 
     @property
     def p_value(self) -> float:

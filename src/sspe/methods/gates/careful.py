@@ -16,7 +16,7 @@ from sspe.methods.gates import doubts
 from sspe.methods.gates.base import NO_BANK, Brief, Policy, Slip, Suite
 from sspe.methods.gates.duel import Duel
 from sspe.methods.gates.evidence import Evidence
-from sspe.methods.gates.gain import MOST_RUNS, WAVE, exact_gain, sampled_gain
+from sspe.methods.gates.gain import MOST_RUNS, SLIP, WAVE, exact_gain, sampled_gain
 from sspe.methods.gates.ledger import Account, Ledger, Note
 from sspe.methods.gates.trial import Trial, as_audits, to_show
 from sspe.methods.memory import Memory
@@ -30,7 +30,6 @@ FAILURES_SHOWN, PASSES_SHOWN = 4, 2  # on a revisit; beside a batch's failures
 TURNED_DOWN, CHANGE_LENGTH = 4, 600
 REVIEW_EVERY = 6  # changes of the skill, or as many as there are capabilities
 RESTORATIONS = 3
-SLIP_ERROR = 0.02
 SKIPS = {
     Cause.NO_BANK: NO_BANK,
     Cause.NOTHING_FAILS: "skipped, as the batch has full marks",
@@ -112,9 +111,15 @@ class Careful:
             and account.restorations < RESTORATIONS
             and (account.slipped or ledger.changes - account.reviewed >= every)
         ]
-        audits: list[Audit] = list(filter(None, await together(*map(self._review, due))))
-        if not audits:
+        reviews: list[Audit] = list(filter(None, await together(*map(self._review, due))))
+        if not any(ledger.accounts[handle].slipped for handle in due):
             return None
+        # What made one slip may have harmed others, which then help to judge the repair.
+        audits = [
+            audit
+            for audit in reviews
+            if len(audit.broke) > len(audit.fixed) or ledger.accounts[audit.bank].slipped
+        ]
         worst = max(audits, key=lambda audit: len(audit.broke))
         best = self.step.rollouts.journal.skill(ledger.accounts[worst.bank].best)
         verdict = Verdict(admitted=False, reason="it has slipped from its best", cause=Cause.HARM)
@@ -166,7 +171,7 @@ class Careful:
             else:
                 self._missed(handle, decision)
         for account in ledger.accounts.values():
-            account.trim()
+            account.pack()
         ledger.agents = self.kinds.known
         return {"ledger": ledger.model_dump(exclude_defaults=True)}
 
@@ -228,7 +233,7 @@ class Careful:
         return Brief(episodes, current, turned_down=list(missed.values())[-TURNED_DOWN:])
 
     async def _review(self, handle: str) -> Audit | None:
-        """The audit of the present skill against the capability's best, if it has slipped."""
+        """The audit of the present skill against the capability's best."""
         pool, kind = self.evidence(handle), self._kind([handle])
         account, skill = pool.account, self.step.skill
         if kind != Kind.REPEATABLE and not account.may_have_slipped:
@@ -241,13 +246,11 @@ class Careful:
             order = sorted(pool.tasks, key=lambda task: -(pool.note(task).best or 0))
             gain = await exact_gain(duel, [t for t in order if pool.note(t).best != 0])
         else:
-            gain = await sampled_gain(duel, pool.tasks, reruns=kind == Kind.NOISY, error=SLIP_ERROR)
+            gain = await sampled_gain(duel, pool.tasks, SLIP, reruns=kind == Kind.NOISY)
         self._learn([handle], duel, skill)
         for task in gain.tasks:
             pool.note(task).best = round(duel.bouts[task.identity][0][1].value, 3)
         account.reviewed, account.slipped = self.ledger.changes, gain.shown
-        if not gain.shown:
-            return None
         audit = duel.audit(handle, "historical", gain.tasks)
         swapped = (
             pair.model_copy(update={"parent": pair.candidate, "candidate": pair.parent})
@@ -288,4 +291,4 @@ class Careful:
 
     def _merge(self, duplicate: str) -> None:
         if gone := self.ledger.accounts.pop(duplicate, None):
-            self.ledger.account(self.memory.resolve(duplicate)).notes |= gone.notes
+            self.ledger.account(self.memory.resolve(duplicate)).notes.update(gone.notes)

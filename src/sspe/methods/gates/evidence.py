@@ -8,6 +8,7 @@ from sspe.core.entries import NOTICEABLE
 from sspe.core.likeness import Likeness
 from sspe.methods.agent_kinds import Kind
 from sspe.methods.cases import in_turn
+from sspe.methods.gates.gain import WAVE
 from sspe.methods.gates.ledger import Ledger, Note, version_of
 from sspe.methods.memory import Memory
 
@@ -68,7 +69,10 @@ class Evidence:
                 return note.now == 1, -close[task.identity], note.now is None
             return -close[task.identity], note.history(self.version) > 1 - OFTEN / 2
 
-        return sorted((task for task in self.tasks if task.identity not in shown), key=rank)
+        unseen = [task for task in self.tasks if task.identity not in shown]
+        # Were every proposal to begin on the same tasks, a lucky parent would stop them all.
+        start = self.account.misses * WAVE % max(1, len(unseen))
+        return sorted(unseen[start:] + unseen[:start], key=rank)
 
     def nearest(self, shown: Collection[str]) -> list[str]:
         """The tasks that are more like those shown than most are."""

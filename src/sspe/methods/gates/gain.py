@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 from sspe.core.data import Task
 from sspe.core.entries import NOTICEABLE
-from sspe.core.sequential import FINAL_ERROR, SignTest
+from sspe.core.sequential import Plan, SignTest
 from sspe.methods.gates.duel import Duel, change
 
 WAVE = 16
 MOST_FAILURES = 32  # of a repeatable agent, before the search ends
-MOST_COMPARISONS, MOST_WITH_RERUNS = 80, 64  # for a chaotic agent, and for a noisy one
+GAIN = Plan(early=(0.005, 0.01, 0.015, 0.04), error=0.15, most=80)
+SLIP = Plan(early=(0.005,) * 4, error=0.05, most=96, pace=0.06)
+# The skill in use is known to be harmed, so it earns less deference. A repair's gain is small.
+RESTORATION = Plan(early=(0.01,) * 5, error=0.3, most=128, pace=0.03)
 MOST_RUNS = 5  # of one task, on each side
 FEWEST_FIXED = 2  # a lone task may have a wrong answer
 FAILING = 0.999
@@ -41,21 +44,15 @@ async def exact_gain(duel: Duel, order: Sequence[Task]) -> Gain:
 
 
 async def sampled_gain(
-    duel: Duel,
-    order: Sequence[Task],
-    *,
-    reruns: bool,
-    aimed: Collection[str] = (),
-    error: float = FINAL_ERROR,
+    duel: Duel, order: Sequence[Task], plan: Plan, *, reruns: bool, aimed: Collection[str] = ()
 ) -> Gain:
     """A test in waves, which ends as soon as it is clear either way.
 
     `order` must not follow the luck of the parent's runs. With `reruns`, a disputed task counts
     again: at once if the edit is `aimed` at its like, and otherwise when no new task is left.
     """
-    queue, tasks, test = list(order), list[Task](), SignTest()
-    most = MOST_WITH_RERUNS if reruns else MOST_COMPARISONS
-    while len(test.changes) < most and not (test.clear or test.hopeless):
+    queue, tasks, test = list(order), list[Task](), SignTest(plan)
+    while not test.ended:
         disputed = duel.disputed(tasks, MOST_RUNS) if reruns else []
         again = [task for task in disputed if task.identity in aimed][: WAVE // 2]
         [fresh] = await duel.pick([queue], WAVE - len(again))
@@ -66,5 +63,5 @@ async def sampled_gain(
             break
         test.add(map(change, await duel.run([*again, *fresh])))
         tasks += fresh
-    likely = test.clear or (not test.hopeless and test.net > 0 and test.p_value <= error)
+    likely = test.passes and not test.hopeless
     return Gain(likely and fixed_among(duel, tasks) >= min(FEWEST_FIXED, len(tasks)), tasks)

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 
 from sspe.core.data import Task
 from sspe.core.entries import NOTICEABLE
-from sspe.core.sequential import FINAL_ERROR, KeptTest, SignTest
+from sspe.core.sequential import KeptTest, Plan, SignTest
 from sspe.methods.gates.duel import Duel, change
 from sspe.methods.gates.gain import MOST_RUNS
 
 BREADTH = 80  # tasks of one audit, shared among the capabilities
 FEWEST_EACH = 4
-WAVE_EACH, MOST_EACH = 6, 30  # comparisons for one capability, where results can be luck
+WAVE_EACH = 6  # for each capability, where results can be luck
+LOSS = Plan(early=(0.016,) * 2, error=0.1, most=30)
+SPREAD_LOSS = Plan(early=(), error=0.05, most=0)  # one look at all capabilities together
 TRADE = 3  # a capability may lose one point for this many that it gains
 LEANING = 2  # tasks lost on balance, from which a capability is looked at further
-RUIN_TASKS = 3  # lost on balance, before half a score lost counts without a clear test
+RUIN_TASKS = 4  # lost on balance, before half a score lost counts without a clear test
 Orders = Mapping[str, Sequence[Task]]
 
 
@@ -58,7 +60,7 @@ class _Watch:
 
     queue: list[Task]
     tasks: list[Task] = field(default_factory=list)
-    loss: SignTest = field(default_factory=SignTest)
+    loss: SignTest = field(default_factory=lambda: SignTest(LOSS))
     kept: KeptTest = field(default_factory=KeptTest)
     spent: bool = False
 
@@ -67,12 +69,13 @@ class _Watch:
         if self.loss.clear or not self.spent or self.loss.net <= 0:
             return self.loss.clear
         ruined = self.kept.looks_ruined and self.loss.net >= RUIN_TASKS
-        return ruined or self.loss.p_value <= FINAL_ERROR
+        return ruined or self.loss.passes
 
     def settled(self, least: int) -> bool:
-        compared, calm = len(self.loss.changes), self.loss.net < LEANING
-        nothing_to_lose = compared >= 2 * WAVE_EACH and self.kept.old < 0.1 * compared
-        safe = compared >= least and calm and (self.kept.clear or nothing_to_lose)
+        compared, lost = len(self.loss.changes), self.loss.net
+        # A weak capability has too few passes to bet on, but its ruin would still show as a loss.
+        level = compared >= WAVE_EACH * (2 + max(0, lost))
+        safe = compared >= least and lost < LEANING and (self.kept.clear or level)
         return self.spent or self.loss.clear or safe
 
 
@@ -99,12 +102,10 @@ async def sampled_harm(
             watch.tasks += new
             watch.loss.add(-change(bout) for bout in own)
             watch.kept.add((old.value, new.value) for old, new in own[: len(new)])
-            watch.spent = not wave or len(watch.loss.changes) >= MOST_EACH
+            watch.spent = not wave or len(watch.loss.changes) >= LOSS.most
     harmed = [handle for handle, watch in watches.items() if watch.harmed]
-    pooled = SignTest()
+    pooled = SignTest(SPREAD_LOSS)
     pooled.add(loss for watch in watches.values() for loss in watch.loss.changes)
-    if (
-        not harmed and len(watches) > 1 and pooled.net > 0 and pooled.p_value <= FINAL_ERROR
-    ):  # small losses, spread over many
+    if not harmed and len(watches) > 1 and pooled.passes:  # small losses, spread over many
         harmed = [handle for handle, watch in watches.items() if watch.loss.net > 0]
     return Harm(harmed, {handle: watch.tasks for handle, watch in watches.items()})

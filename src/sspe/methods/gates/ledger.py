@@ -1,16 +1,18 @@
 """What the careful gate carries from step to step. It is bounded for each capability."""
 
+import json
 from collections.abc import Mapping
+from functools import cached_property
 from statistics import fmean
 from typing import Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from sspe.methods.agent_kinds import Conduct
 
 MOST_NOTES = 200  # for each capability
 RISE = 0.1  # of a score, for its task to count as fixed
-FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 3, 2, 8  # misses in a row
+FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 3, 1, 9  # misses in a row
 SLIGHT, FEWEST_COMPARED = 0.08, 6  # a mean fall from the best, on this many tasks, is no worry
 UNKNOWN = 0.3  # the score assumed for a task that has never run
 
@@ -41,6 +43,9 @@ class Note(BaseModel):
         return self.now is not None and self.now < 1
 
 
+NOTES = TypeAdapter(dict[str, Note])
+
+
 class Conflict(BaseModel):
     """Like tasks with other answers: each revision that fixed the one side broke the other."""
 
@@ -52,7 +57,7 @@ class Conflict(BaseModel):
 class Account(BaseModel):
     """One capability."""
 
-    notes: dict[str, Note] = Field(default_factory=dict)  # by identity, oldest first
+    packed: str = "{}"  # the notes, as JSON: most steps touch few accounts
     best: str = ""  # digest of the skill under which it did best
     admitted: str = ""  # digest of a gain that has not been seen in use yet
     reviewed: int = 0  # the number of the change at which it last stood at its best
@@ -63,6 +68,11 @@ class Account(BaseModel):
     awake: bool = False  # its open failures may get a step of their own
     turned_down: list[tuple[str, str, str]] = Field(default_factory=list)  # digest, what, why
     conflict: Conflict | None = None
+
+    @cached_property
+    def notes(self) -> dict[str, Note]:
+        """By identity, oldest first."""
+        return NOTES.validate_json(self.packed)
 
     def see(self, identity: str, score: float, version: str, change: int) -> Note:
         note = self.notes.get(identity) or self.notes.setdefault(identity, Note())
@@ -86,12 +96,15 @@ class Account(BaseModel):
         falls = [n.best - n.history("") for n in later if n.best is not None]
         return self.slipped or len(falls) < FEWEST_COMPARED or fmean(falls) > SLIGHT
 
-    def trim(self) -> None:
-        """Open failures and tasks that a change fixed stay longest."""
-        if (surplus := len(self.notes) - MOST_NOTES) > 0:
-            old = list(self.notes.items())[: MOST_NOTES // 2 + surplus]
-            for identity, _ in sorted(old, key=lambda n: n[1].fails or n[1].fixed > 0)[:surplus]:
-                del self.notes[identity]
+    def pack(self) -> None:
+        """Past the limit, open failures and tasks that a change fixed stay longest."""
+        if "notes" not in vars(self):
+            return
+        surplus = max(0, len(self.notes) - MOST_NOTES)
+        old = list(self.notes.items())[: MOST_NOTES // 2 + surplus] if surplus else []
+        for identity, _ in sorted(old, key=lambda n: n[1].fails or n[1].fixed > 0)[:surplus]:
+            del self.notes[identity]
+        self.packed = NOTES.dump_json(self.notes, exclude_defaults=True).decode()
 
 
 class Ledger(BaseModel):
@@ -130,8 +143,10 @@ class Ledger(BaseModel):
 def _from_format_1(state: Mapping[str, Any]) -> dict[str, Any]:
     accounts = {
         handle: {
-            "notes": {task: {"now": 0} for task in capability.get("failures", ())}
-            | {task: {"now": 1, "fixed": 1} for task in capability.get("guards", ())}
+            "packed": json.dumps(
+                {task: {"now": 0} for task in capability.get("failures", ())}
+                | {task: {"now": 1, "fixed": 1} for task in capability.get("guards", ())}
+            )
         }
         for handle, capability in state.get("capabilities", {}).items()
     }

@@ -7,7 +7,6 @@ from sspe.core import stats
 from sspe.core.data import Task, counted
 from sspe.core.entries import NOTICEABLE, Attempt, Audit, AuditRole, Basis, Cause, Pair, Verdict
 from sspe.core.refusals import copied
-from sspe.core.sequential import ERROR, FINAL_ERROR
 from sspe.methods.agent_kinds import AgentKinds, Kind
 from sspe.methods.candidate import Candidate, Goal, Ruling
 from sspe.methods.cases import in_turn
@@ -15,12 +14,19 @@ from sspe.methods.gates.base import Suite
 from sspe.methods.gates.doubts import suspects
 from sspe.methods.gates.duel import Duel
 from sspe.methods.gates.evidence import Evidence
-from sspe.methods.gates.gain import FAILING, FEWEST_FIXED, exact_gain, fixed_among, sampled_gain
-from sspe.methods.gates.harm import breadth, exact_harm, sampled_harm
+from sspe.methods.gates.gain import (
+    FAILING,
+    FEWEST_FIXED,
+    GAIN,
+    RESTORATION,
+    exact_gain,
+    fixed_among,
+    sampled_gain,
+)
+from sspe.methods.gates.harm import LEANING, breadth, exact_harm, sampled_harm
 from sspe.methods.step import Step
 
 MOST_SHOWN_BROKEN, MOST_SHOWN_FIXED = 6, 2
-RESTORING_ERROR = 0.21  # the skill in use is known to be harmed, so it earns less deference
 WIDER = 2  # after a repair, and for a shorter skill, which has no gain to show
 
 
@@ -39,7 +45,7 @@ class Trial:
         self.tasks = [t for h in (*suite.current, *suite.historical) for t in evidence(h).tasks]
         self.kind = kinds.of(self.tasks)
         self.exact = self.kind == Kind.REPEATABLE
-        self.error = RESTORING_ERROR if suite.goal == Goal.RESTORE else FINAL_ERROR
+        self.plan = RESTORATION if suite.goal == Goal.RESTORE else GAIN
         self.duel = Duel(step.rollouts, candidate.parent, candidate.skill)
         self.compared: dict[tuple[str, AuditRole], list[Task]] = {}
 
@@ -54,8 +60,10 @@ class Trial:
     async def _audit(self) -> Ruling | None:
         suite = self.suite
         # A repair that missed its mark shows soonest where the harm was.
-        hurt = [a.bank for attempt in self.earlier[-1:] for a in attempt.audits if a.broke]
-        first = [h for h in suite.historical if h in hurt and self.exact]
+        last = self.earlier[-1].audits if self.earlier else ()
+        least = 1 if self.exact else LEANING
+        hurt = {audit.bank for audit in last if len(audit.broke) - len(audit.fixed) >= least}
+        first = [handle for handle in suite.historical if handle in hurt]
         if harmed := await self._seek_harm(first):
             return self._refused(harmed)
         basis = None if suite.goal == Goal.SHORTER else await self._seek_gain()
@@ -84,9 +92,8 @@ class Trial:
         order = in_turn(self._fair(pool, pool.for_gain(self.kind, shown)) for pool in pools)
         if not self.exact:
             aimed = {task for pool in pools for task in pool.nearest(shown)}
-            gain = await sampled_gain(
-                self.duel, order, reruns=self.kind == Kind.NOISY, aimed=aimed, error=self.error
-            )
+            reruns = self.kind == Kind.NOISY
+            gain = await sampled_gain(self.duel, order, self.plan, reruns=reruns, aimed=aimed)
             self._file("current", pools, gain.tasks)
             return ("seen" if in_sample else "unseen") if gain.shown else None
         gain = await exact_gain(self.duel, order)
@@ -208,7 +215,7 @@ class Trial:
             reason = "no capability loses"
             return Verdict(admitted=True, reason=reason, cause=Cause.NO_LOSS, strength=strength)
         seen = "were shown to the writer" if basis == "seen" else "the writer was not shown"
-        luck = f"luck passes this test {ERROR - FINAL_ERROR + self.error:.0%} of the time at most"
+        luck = f"luck passes this test {self.plan.error:.0%} of the time at most"
         return Verdict(
             admitted=True,
             reason=f"it gains on tasks that {seen}",
