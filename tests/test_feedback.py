@@ -149,6 +149,12 @@ def test_tasks_with_answers_go_on_beside_a_model_that_cannot_judge():
     assert "no usable verdict" in " ".join(notes)
 
 
+def test_an_agent_with_no_judge_is_evaluated_on_the_tasks_that_have_answers():
+    answered = {"input": "A login matter", "expected": "Over to support"}
+    result = sspe.evaluate([answered, *log()], skill=SKILL, agent=desk.agent)
+    assert [one.passed for one in result.results] == [True]
+
+
 @each("lenient_when_first", [True, False])
 def test_a_guard_must_hold_in_both_orders(lenient_when_first):
     def passes(prompt):

@@ -111,6 +111,38 @@ def test_real_spans(request, convention, container):
     assert "Left out" not in notes
 
 
+def test_phoenixs_table_of_spans(openinference_spans):
+    def row(span):
+        listed = [key for key in span.attributes if "_messages." in key]
+        cells = {f"attributes.{k}": v for k, v in span.attributes.items() if k not in listed}
+        for key in listed:
+            _, name, number, rest = key.split(".", 3)
+            messages = cells.setdefault(f"attributes.llm.{name}", [])
+            messages += [{}] * (len(messages) == int(number))
+            messages[int(number)][rest] = span.attributes[key]
+        return cells | {
+            "span_kind": cells.pop("attributes.openinference.span.kind"),
+            "context.trace_id": f"{span.context.trace_id:032x}",
+            "context.span_id": f"{span.context.span_id:016x}",
+            "parent_id": span.parent and f"{span.parent.span_id:016x}",
+            "start_time": span.start_time // 10**6,
+        }
+
+    [task], _ = read_records(*map(row, openinference_spans))
+    assert_whole(task)
+
+
+def test_messages_as_structured_attributes(genai_spans):
+    from opentelemetry.exporter.otlp.proto.common._internal import _encode_value
+
+    request = otlp(genai_spans)
+    for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        for pair in (p for p in span["attributes"] if p["key"].endswith("put.messages")):
+            pair["value"] = MessageToDict(_encode_value(json.loads(pair["value"]["stringValue"])))
+    [task], _ = read_records(request)
+    assert_whole(task)
+
+
 def test_model_calls_with_no_agent_span_are_one_run(genai_spans):
     [task], _ = read_records(otlp([s for s in genai_spans if "invoke_agent" not in s.name]))
     assert_whole(task)

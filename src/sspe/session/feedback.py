@@ -10,8 +10,8 @@ from sspe.core.catalog import Catalog
 from sspe.core.data import Execution, Recorded, Score, Task, percent
 from sspe.core.errors import InputError
 from sspe.core.feedback import LEAST_AGREEMENT, Agreement, enough_ratings
-from sspe.core.options import ScorerOptions
 from sspe.runtime.budget import Budget, together
+from sspe.session.settings import Settings
 
 FEWEST, MOST = 5, 20  # replies of each kind that the judge is measured on
 Rated = tuple[Task, Recorded]
@@ -26,7 +26,7 @@ class FeedbackScoring:
     """Until the judge has passed, feedback only feeds diagnosis."""
 
     def __init__(
-        self, settings: ScorerOptions, judge: Callable[[], Judge], notify: Callable[[str], None]
+        self, settings: Settings, judge: Callable[[], Judge], notify: Callable[[str], None]
     ) -> None:
         self.settings, self._judge, self._notify = settings, judge, notify
         self.trusted = False
@@ -43,7 +43,7 @@ class FeedbackScoring:
     def assume(self, tasks: Iterable[Task]) -> None:
         """For a preview, which asks no model: as if the judge would pass."""
         listed = list(tasks)
-        if any(map(self._needed_by, listed)):
+        if any(map(self._needed_by, listed)) and self._has_judge():
             self.trusted = enough_ratings(*map(len, _sample(listed)))
 
     async def check(self, new: Sequence[Task], catalog: Catalog | None, budget: Budget) -> None:
@@ -53,7 +53,7 @@ class FeedbackScoring:
         placed = [p for p in catalog.placements.values() if not p.retired] if catalog else []
         tasks = list(chain((placement.task for placement in placed), new))
         needy = list(filter(self._needed_by, tasks))
-        if not needy:
+        if not (needy and self._has_judge()):
             return
         fault, hopeless = await self._fault(tasks, budget)
         self.trusted = not fault
@@ -135,6 +135,13 @@ class FeedbackScoring:
         if run.correction:
             return partial(self.scorer.follows, task, run.execution, run.correction)
         return partial(self.scorer.satisfies, task, run.execution)
+
+    def _has_judge(self) -> bool:
+        """An agent of the user's own needs no model to be evaluated."""
+        settings = self.settings
+        if lacking := settings.agent is not None and not (settings.model or settings.judge):
+            self._say("To score new replies by thumbs and corrections, give a --judge.")
+        return not lacking
 
     def _needed_by(self, task: Task) -> bool:
         return bool(task.standard) and not self.settings.scorer
