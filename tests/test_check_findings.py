@@ -189,3 +189,12 @@ def test_a_library_is_mended_beside_its_folder():
     )
     assert read("new.repaired/other/SKILL.md") == "Route.\n"
     assert sspe.check("old", "new.repaired", make_tasks(), agent=in_parts).after == 1
+
+
+def test_either_skill_may_have_placeholders():
+    async def model(prompt):
+        return "yes" if "Oslo is in Norway" in prompt else "no"
+
+    tasks = [{"city": "Oslo", "land": "Norway", "expected": "yes"}]
+    result = sspe.check("Where is {{city}}?\n", "{{city}} is in {{land}}?\n", tasks, model=model)
+    assert (result.before, result.after) == (0, 1)

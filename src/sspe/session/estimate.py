@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from sspe.adapters.agents import TOOLS_WARNING
 from sspe.adapters.scorers import scorer_specs
 from sspe.core.data import Task
+from sspe.core.entries import Measurement
 from sspe.core.skill import Skill
 from sspe.core.text import count_tokens
-from sspe.methods.gates.careful import MOST_CAPABILITIES
-from sspe.methods.gates.gain import MOST_RUNS
+from sspe.methods import SSPE_METHODS
+from sspe.methods.gates.careful import Careful
 from sspe.runtime.retries import RetryingModel
 from sspe.session.engine import Engine
+from sspe.session.futility import warnings_of_futility
 from sspe.session.results import Estimate
 from sspe.session.setup import with_writer
+from sspe.session.workload import GUESSED_CAPABILITIES, Work, Workload
 from sspe.store.folder import Run
 from sspe.store.journal import Batch
 
@@ -21,8 +24,7 @@ REPLY_TOKENS = 100
 FILE_TOKENS = 1000  # about what a provider bills for an image
 PROMPT_TOKENS = 400  # an operator's own instructions
 GROWTH_TOKENS = 600  # what a skill typically gains
-DISPUTED = 0.25  # share of audited tasks on which the two sides differ
-GUESSED_CAPABILITIES = 4
+ROUTED_BANKS = 2  # historical ones that the paper's gate audits
 UNAUDITED_METHODS = ("static", "append-failures", "skillgrad")
 
 
@@ -78,45 +80,77 @@ def estimate_evaluations(
 
 
 def estimate_run(run: Run, engine: Engine, planned: int) -> Estimate:
-    done, catalog = run.journal.snapshot().steps, run.catalog
+    done, catalog, settings = run.journal.snapshot().steps, run.catalog, engine.settings
     batches = [catalog.active(batch.tasks) for _, batch in run.journal.read("batch", Batch)]
-    likely, worst = (_tally(run, engine, batches, done, worst=worst) for worst in (False, True))
-    return _result(engine, planned - done, likely, worst, [task for b in batches for task in b])
+    tasks, notes = [task for batch in batches for task in batch], []
+    least, most = Tally(), Tally()
+    sizes = run.skill.tokens, run.skill.tokens + min(3 * GROWTH_TOKENS, settings.max_skill_tokens)
+    for tally, size, worst in zip((least, most), sizes, (False, True), strict=True):
+        _score(tally, run, engine, batches[done:], size, worst=worst)
+    if settings.method in SSPE_METHODS and settings.gate == "careful" and tasks:
+        workload = Workload(run, settings, batches[done:])
+        works = workload.least(), workload.most(repeatable=workload.repeatable)
+        for tally, size, work in zip((least, most), sizes, works, strict=True):
+            _execute(tally, engine, tasks, work.executions, size)
+            _write(tally, engine, tasks, size, work, diagnoses=1)
+        notes.append(
+            "The low end is for a run in which no proposal helps; one that has nothing to mend "
+            "spends less. The high end is for one in which every capability keeps gaining."
+        )
+        if spared := works[1].executions - workload.most(repeatable=True).executions:
+            notes.append(
+                "With an agent that repeats its results, the high end is about "
+                f"{round(most.rollouts - spared):,} executions."
+            )
+    else:
+        for tally, size, worst in zip((least, most), sizes, (False, True), strict=True):
+            _step_through(tally, run, engine, batches, size, worst=worst)
+    result = _result(engine, planned - done, least, most, tasks)
+    notes = [*warnings_of_futility(run, engine, planned), *notes, *result.notes]
+    return result.model_copy(update={"notes": notes})
 
 
-def _tally(run: Run, engine: Engine, batches: list[list[Task]], done: int, *, worst: bool) -> Tally:
-    settings, catalog, tally = with_writer(engine.settings), run.catalog, Tally()
-    size = min(run.skill.tokens + GROWTH_TOKENS * (1 + 2 * worst), settings.max_skill_tokens)
-    candidates = 1 + worst * settings.repairs
-    careful = settings.gate == "careful"
-    sizes = {bank.handle: len(bank.tasks) for bank in catalog.banks()}
+def _score(
+    tally: Tally, run: Run, engine: Engine, batches: list[list[Task]], size: int, *, worst: bool
+) -> None:
+    """The batches still to come, and the held-out tasks."""
+    if fresh := [task for batch in batches for task in batch if task.recorded is None]:
+        _execute(tally, engine, fresh, len(fresh), size)
+    catalog, measured = run.catalog, run.journal.last("held_out", Measurement)
+    if held_out := catalog.with_role("stream" if catalog.in_sample else "held_out"):
+        known = {pair.task for pair in measured.pairs} if measured else set()
+        new = sum(task.identity not in known for task in held_out)
+        moves = batches or not measured or measured.entry != run.journal.snapshot().entry
+        most = new + (len(held_out) if moves else new)
+        _execute(tally, engine, held_out, most if worst else new * (not catalog.in_sample), size)
+
+
+def _step_through(
+    tally: Tally, run: Run, engine: Engine, batches: list[list[Task]], size: int, *, worst: bool
+) -> None:
+    """The paper's gate and the baselines, which audit whole banks once a batch."""
+    settings, catalog, done = engine.settings, run.catalog, run.journal.snapshot().steps
+    repairs = worst * settings.repairs
+    banks = {bank.handle: len(bank.tasks) for bank in catalog.banks()}
     if catalog.discover:
         share = min(settings.bank_size, len(catalog.reserve()) // GUESSED_CAPABILITIES + 1)
-        sizes = {f"C{number + 1}": share for number in range(GUESSED_CAPABILITIES)}
-    reached = (
-        set(sizes) if catalog.discover or (careful and run.journal.snapshot().policy) else set()
-    )
+        banks = {f"C{number + 1}": share for number in range(GUESSED_CAPABILITIES)}
+    reached = set(banks) if catalog.discover else set()
     for index, tasks in enumerate(batches):
         current = {catalog.handle_of(task) for task in tasks}
-        first_visit = sum(sizes.get(handle, 0) for handle in current - reached)
+        first_visit = sum(banks.get(handle, 0) for handle in current - reached)
         reached |= current
         if index < done or not tasks:
             continue
-        old = sorted((sizes.get(handle, 0) for handle in reached - current), reverse=True)
-        most = 0 if settings.method != "sspe" else MOST_CAPABILITIES if careful else 2
-        suite = sum(sizes.get(handle, 0) for handle in current) + sum(old[:most])
-        audits: float = candidates * suite + (suite if worst or index == done else first_visit)
-        if careful and worst:
-            audits += candidates * (2 * len(tasks) + DISPUTED * suite * 2 * (MOST_RUNS - 1))
-        fresh = sum(task.recorded is None for task in tasks)
-        _execute(
-            tally, engine, tasks, fresh + audits * (settings.method not in UNAUDITED_METHODS), size
-        )
+        old = sorted((banks.get(handle, 0) for handle in reached - current), reverse=True)
+        routed = old[:ROUTED_BANKS] if settings.method == "sspe" else []
+        suite = sum(banks.get(handle, 0) for handle in current) + sum(routed)
+        if settings.method not in UNAUDITED_METHODS:
+            parents = suite if worst or index == done else first_visit
+            _execute(tally, engine, tasks, (1 + repairs) * suite + parents, size)
         if settings.method not in ("static", "append-failures"):
-            _write(tally, engine, tasks, size, candidates, worst=worst)
-    if held_out := catalog.with_role("stream" if catalog.in_sample else "held_out"):
-        _execute(tally, engine, held_out, 2 * len(held_out), size)
-    return tally
+            failures = len(tasks) if worst else len(tasks) // 2
+            _write(tally, engine, tasks, size, Work(0, 1, repairs), diagnoses=failures, notes=3)
 
 
 def _mean_tokens(tasks: Sequence[Task]) -> float:
@@ -136,21 +170,30 @@ def _execute(tally: Tally, engine: Engine, tasks: Sequence[Task], count: float, 
 
 
 def _write(
-    tally: Tally, engine: Engine, tasks: list[Task], skill: int, candidates: int, *, worst: bool
+    tally: Tally,
+    engine: Engine,
+    tasks: list[Task],
+    skill: int,
+    work: Work,
+    *,
+    diagnoses: int,
+    notes: float = 1 / Careful.policy.remember_every,
 ) -> None:
-    model, case = engine.evolution_model(), _mean_tokens(tasks) + 2 * REPLY_TOKENS
-    evidence = PROMPT_TOKENS + min(case * len(tasks), engine.settings.context_tokens)
-    calls: list[tuple[int, float, int]] = [(2 + candidates, PROMPT_TOKENS, 20)]
-    if with_writer(engine.settings).writer == "rewrite":
-        failures = len(tasks) if worst else len(tasks) // 2
+    """`diagnoses` and `notes` (momentum, memory and risk) are the calls beside each proposal."""
+    settings, case = with_writer(engine.settings), _mean_tokens(tasks) + 2 * REPLY_TOKENS
+    shown = min(case * min(len(tasks), settings.batch_size), settings.context_tokens)
+    evidence, candidates = PROMPT_TOKENS + shown, work.proposals + work.repairs
+    calls: list[tuple[float, float, int]] = [(2 * work.proposals + candidates, PROMPT_TOKENS, 20)]
+    if settings.writer == "rewrite":
+        diagnosed = shown if diagnoses == 1 else case
         calls = [
-            (failures, PROMPT_TOKENS + skill + case, REPLY_TOKENS),  # diagnoses
-            (3, evidence, 3 * REPLY_TOKENS),  # momentum, memory, risk
+            (work.proposals * diagnoses, PROMPT_TOKENS + skill + diagnosed, REPLY_TOKENS),
+            (work.proposals * notes, evidence, 3 * REPLY_TOKENS),
             (candidates, evidence + 2 * skill, skill + REPLY_TOKENS),
         ]
     for count, read, written in calls:
         tally.calls += count
-        tally.add(model, count, read, written)
+        tally.add(engine.evolution_model(), count, read, written)
 
 
 def _result(

@@ -12,6 +12,7 @@ from sspe.core.errors import BudgetReached, SspeError
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN
 from sspe.session.estimate import estimate_run
+from sspe.session.futility import warnings_of_futility
 from sspe.session.intake import refuse_too_few
 from sspe.session.measuring import executions_to_measure, measure
 from sspe.session.narration import why_nothing_committed
@@ -26,6 +27,9 @@ async def evolve(session: Session, sources: Sources) -> Evolution:
             measurement = None
             try:
                 await session.ingest(tasks)
+                engine, planned = session.engine, session.planner.planned
+                for warning in warnings_of_futility(session.run, engine, planned):
+                    engine.notify(warning)
                 await session.notice_drift()
                 try:
                     with session.engine.budget.holding_back(executions_to_measure(session)):

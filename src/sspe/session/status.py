@@ -7,11 +7,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal, Self
 
+from pydantic import Field
+
 from sspe.core.data import Bank, Record, Task, counted
 from sspe.core.entries import NOTICEABLE, Entry
 from sspe.core.events import Listener, ignore
 from sspe.methods import SSPE_METHODS
 from sspe.methods.standing import Standing, evidence, standings
+from sspe.session.deciding import Waiting, waiting
 from sspe.session.narration import capability_name
 from sspe.store.folder import Run
 
@@ -38,11 +41,18 @@ class TaskShown(Record):
     capability: str
     input: str
     expected: list[str]
+    identity: str = Field(default="", exclude=True)  # ids can repeat between groups
 
     @classmethod
     def of(cls, task: Task, capability: str) -> Self:
         expected = task.answers or list(task.expectations)
-        return cls(id=task.label, capability=capability, input=task.text, expected=expected)
+        return cls(
+            id=task.label,
+            capability=capability,
+            input=task.text,
+            expected=expected,
+            identity=task.identity,
+        )
 
 
 class Conflict(Record):
@@ -51,13 +61,6 @@ class Conflict(Record):
     capability: str
     new: list[TaskShown]
     old: list[TaskShown]
-
-
-class Waiting(Record):
-    entry: int
-    summary: str
-    strength: str
-    diff: str
 
 
 class Status(Record):
@@ -69,39 +72,43 @@ class Status(Record):
     conflicts: list[Conflict]
     suspects: list[str]  # ids
     suspect_tasks: list[TaskShown]
-    pending: Waiting | None
+    waiting: list[Waiting]
     next: list[str]
 
 
 def status(folder: Path, emit: Listener = ignore) -> Status:
     with Run(folder, emit, reader=True) as run:
         run.mention_edits()
-        snapshot, catalog, entries = run.journal.snapshot(), run.catalog, [*run.journal.entries()]
-        state = snapshot.state if run.setup.settings["method"] in SSPE_METHODS else {}
-        found = standings(state, catalog, snapshot.skill)
-        if "ledger" not in state or run.setup.settings["gate"] != "careful":
-            found = list(_from_audits(found, evidence(state, catalog), entries))
-        named = {capability_name(each.handle, catalog): each for each in found}
-        first_entry = {entry.skill: entry.number for entry in reversed(entries)}
-        suspects = [TaskShown.of(t, name) for name, each in named.items() for t in each.suspects]
-        result = Status(
-            run=str(folder),
-            entry=snapshot.entry,
-            steps=snapshot.steps,
-            commits=snapshot.commits,
-            capabilities={
-                name: _capability(each, first_entry, snapshot.skill) for name, each in named.items()
-            },
-            conflicts=[
-                _conflict(name, *each.conflict) for name, each in named.items() if each.conflict
-            ],
-            suspects=[task.id for task in suspects],
-            suspect_tasks=suspects,
-            pending=_waiting(run),
-            next=[],
-        )
-        unfinished = run.journal.count("batch") - snapshot.steps
-        return result.model_copy(update={"next": list(_advice(result, unfinished))})
+        return status_of(run)
+
+
+def status_of(run: Run) -> Status:
+    snapshot, catalog, entries = run.journal.snapshot(), run.catalog, [*run.journal.entries()]
+    state = snapshot.state if run.setup.settings["method"] in SSPE_METHODS else {}
+    found = standings(state, catalog, snapshot.skill)
+    if "ledger" not in state or run.setup.settings["gate"] != "careful":
+        found = list(_from_audits(found, evidence(state, catalog), entries))
+    named = {capability_name(each.handle, catalog): each for each in found}
+    first_entry = {entry.skill: entry.number for entry in reversed(entries)}
+    suspects = [TaskShown.of(t, name) for name, each in named.items() for t in each.suspects]
+    result = Status(
+        run=str(run.folder),
+        entry=snapshot.entry,
+        steps=snapshot.steps,
+        commits=snapshot.commits,
+        capabilities={
+            name: _capability(each, first_entry, snapshot.skill) for name, each in named.items()
+        },
+        conflicts=[
+            _conflict(name, *each.conflict) for name, each in named.items() if each.conflict
+        ],
+        suspects=[task.id for task in suspects],
+        suspect_tasks=suspects,
+        waiting=waiting(run),
+        next=[],
+    )
+    unfinished = run.journal.count("batch") - snapshot.steps
+    return result.model_copy(update={"next": list(_advice(result, unfinished))})
 
 
 def _capability(found: Standing, first_entry: dict[str, int], skill: str) -> CapabilityStatus:
@@ -166,10 +173,6 @@ def _conflict(name: str, new: Sequence[Task], old: Sequence[Task]) -> Conflict:
     return Conflict(capability=name, new=next(sides), old=next(sides))
 
 
-def _waiting(run: Run) -> Waiting | None:
-    return None
-
-
 def _advice(now: Status, unfinished: int) -> Iterator[str]:
     """The most pressing first."""
     run = f"--run {shlex.quote(now.run)}"
@@ -183,8 +186,11 @@ def _advice(now: Status, unfinished: int) -> Iterator[str]:
         more = len(names[MOST_NAMED:])
         return ", ".join(names[:MOST_NAMED]) + f" and {more} more" * bool(more)
 
-    if now.pending:
-        yield f"A change waits for you: sspe approve {run}, or sspe reject {run} --why TEXT"
+    for number in (change.number for change in now.waiting):
+        yield (
+            f"Change {number} waits for you: sspe approve {number} {run}, or "
+            f"sspe reject {number} {run} --why TEXT"
+        )
     for conflict in now.conflicts:
         yield (
             f"In {conflict.capability}, decide which side holds, and correct or retire the other "

@@ -66,7 +66,7 @@ def check(
     folder = run_folder(run) if run else None
     options = options | {"new_executor": new_executor, "new_agent": new_agent}
     with prepared(
-        old, new, files or [], folder, options, terminal, repair=repair, strict=strict
+        old, new, files or [], folder, options, terminal, repair=repair, strict=strict, dry=dry_run
     ) as checker:
         if markdown:
             inputs = checker.old.paths + checker.new.paths

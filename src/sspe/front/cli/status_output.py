@@ -35,11 +35,9 @@ def show_status(terminal: Terminal, status: Status) -> None:
     if status.suspects:
         terminal.say("\nThese answers are at odds with those of like tasks.", "yellow")
         _show_tasks(terminal, "Suspect", status.suspect_tasks, SUSPECTS_SHOWN)
-    if waiting := status.pending:
-        terminal.say(f"\nWaiting for approval since entry {waiting.entry}: {waiting.summary}")
-        show_diff(terminal, waiting.diff)
-        if waiting.strength:
-            terminal.say(f"Its evidence: {waiting.strength}.")
+    for change in status.waiting:
+        terminal.say(f"\nWaiting for approval. {change.text}", "yellow")
+        show_diff(terminal, change.diff)
     terminal.say("\nNext:" if status.next else "\nNothing needs you. Evolve again with new tasks.")
     for advice in status.next:
         terminal.say(f"- {advice}")

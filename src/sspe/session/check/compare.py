@@ -12,6 +12,7 @@ from sspe.core.costs import task_limits
 from sspe.core.data import counted
 from sspe.core.errors import InputError, SspeError
 from sspe.core.events import Listener, Phase
+from sspe.core.skill import Skill
 from sspe.methods.algorithm import mend_edit
 from sspe.methods.step import Step
 from sspe.session.check.findings import Report, figures
@@ -25,7 +26,7 @@ from sspe.session.estimate import estimate_evaluations
 from sspe.session.evaluate import Selection, select
 from sspe.session.history.log import diff
 from sspe.session.results import Estimate, spending
-from sspe.session.setup import with_writer
+from sspe.session.setup import method_options
 from sspe.store.journal import Spend
 
 UPGRADED = (
@@ -59,11 +60,8 @@ class Checker:
 
     async def run(self) -> CheckResult:
         engine, upgrade = self.selection.engine, self.upgrade
-        async with (
-            engine.running(self.selection.journal),
-            upgrade.beside() if upgrade else nullcontext(),
-        ):
-            earlier = engine.budget.spend
+        earlier = self.selection.journal.spend()
+        async with self.selection.running(), upgrade.beside() if upgrade else nullcontext():
             engine.emit(Phase(f"Comparing on {counted(len(self.groups.tasks), 'task')}"))
             match = Match(
                 Side(self.old.skill, engine.rollouts),
@@ -83,11 +81,10 @@ class Checker:
 
     def _result(self, report: Report, earlier: Spend, repair: Repair | None = None) -> CheckResult:
         now, groups = self.selection.engine.budget.spend, report.groups.items()
-        spent = Spend(**{name: value - getattr(earlier, name) for name, value in now})
         return CheckResult.model_validate(
             {
                 **dict(report.overall),
-                **spending(spent),
+                **spending(now, since=earlier),
                 "old": self.old.name,
                 "new": self.new.name,
                 "verdict": report.in_words("The upgrade" if self.upgrade else "The edit"),
@@ -104,7 +101,7 @@ class Checker:
     async def _repaired(self, judge: RepairJudge) -> Repair:
         engine = self.selection.engine
         guidance = f"{engine.settings.guidance} {UPGRADED * bool(self.upgrade)}".strip()
-        settings = replace(with_writer(engine.settings), gate="careful", guidance=guidance)
+        settings = method_options(engine.settings, self.new.skill, catalog=self.groups.catalog)
         step = Step(
             skill=self.old.skill,
             episodes=(),
@@ -113,7 +110,12 @@ class Checker:
             planned=0,
             # The judge holds the limits, on all the tasks.
             settings=replace(
-                settings, max_task_tokens=None, max_task_cost=None, max_task_seconds=None
+                settings,
+                gate="careful",
+                guidance=guidance,
+                max_task_tokens=None,
+                max_task_cost=None,
+                max_task_seconds=None,
             ),
             catalog=self.groups.catalog,
             rollouts=judge.edit.new.rollouts,
@@ -166,14 +168,18 @@ def prepared(
     *,
     repair: bool = False,
     strict: bool = False,
+    dry: bool = False,
 ) -> Iterator[Checker]:
     """`options` may also hold `new_executor` or `new_agent`."""
     if not sources and not folder:
         raise InputError("Name the tasks to check on, or give --run DIR to use a run's banks.")
     shared = dict(options)
     executor, agent = shared.pop("new_executor", None), shared.pop("new_agent", None)
-    with select(sources, folder, shared, emit) as selection:
-        before, after = read_sides(old, new, selection.run)
+    sides = None if folder else read_sides(old, new, None)
+    # The placeholders of either skill decide how the tasks are read.
+    both = sides and Skill.of_parts({"old": sides[0].skill.body, "new": sides[1].skill.body})
+    with select(sources, folder, shared, emit, skill=both, dry=dry) as selection:
+        before, after = sides or read_sides(old, new, selection.run)
         groups, engine = groups_to_check(selection, tasks_given=bool(sources)), selection.engine
         task_limits(engine.settings)  # a bad one is refused before anything is spent
         upgrade = None if executor is None and agent is None else Upgrade(engine, executor, agent)
@@ -186,7 +192,8 @@ def prepared(
         if repair:
             if not engine.settings.repairs:
                 raise InputError("--repair needs --projections of at least 1.")
-            if after.skill.tokens > engine.settings.max_skill_tokens:
+            cap = method_options(engine.settings, after.skill).max_skill_tokens
+            if after.skill.is_single and after.skill.tokens > cap:
                 raise InputError(
                     f"The edit is about {after.skill.tokens} tokens long, so no repair would fit "
                     "the size cap. Raise --max-skill-tokens."

@@ -16,6 +16,7 @@ from sspe.runtime.budget import together
 from sspe.runtime.rollouts import Job, Rollouts
 from sspe.session.check.trials import MOST_ROUNDS, Group, compare_groups
 from sspe.session.engine import Engine
+from sspe.session.narration import crashes
 
 
 class Upgrade(Engine):
@@ -48,6 +49,8 @@ class Upgrade(Engine):
             self.budget = self.rollouts.budget = self.old.budget
             self.budget.preflight = check_both
             yield
+            if failures := self.rollouts.crashes:
+                self.notify(crashes(failures))
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill
+from sspe.session.given import Text, given_skill
 from sspe.session.history.versions import GIVEN_TEXT, Version, VersionSource, read_version
 from sspe.store.folder import Run
 from sspe.store.skill_files import main_file, read_skill, write_file, write_skill
 
-CheckedSource = VersionSource | Mapping[str, str | os.PathLike[str]]
+CheckedSource = VersionSource | Mapping[str, Text]
 NAMING = re.compile(r"(?:^|,\s*)([\w.-]+)=")
-PATH_LIKE = re.compile(r"\S+\.(md|txt)|git:\S+")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def read_sides(old: CheckedSource, new: CheckedSource, run: Run | None) -> tuple
 
 def _read(source: CheckedSource, run: Run | None, base: Skill | None) -> Checked:
     if isinstance(source, Mapping):
-        named = {name: _part(given) for name, given in source.items()}
+        named = _given_parts(source)
     elif isinstance(source, str) and _names_parts(source):
         _, *words = NAMING.split(source)
         if len(set(words[::2])) < len(words[::2]):
@@ -55,25 +55,24 @@ def _names_parts(source: str) -> bool:
     return bool(NAMING.match(source)) and "\n" not in source and not os.path.exists(source)
 
 
-def _part(given: str | os.PathLike[str]) -> Version:
-    """From Python: a path, or else the text itself."""
-    if isinstance(given, os.PathLike) or os.path.isfile(given) or PATH_LIKE.fullmatch(given):
-        return read_version(given, None)
-    return Version(Skill.of(given), GIVEN_TEXT)
+def _given_parts(source: Mapping[str, Text]) -> dict[str, Version]:
+    given = given_skill(source)
+    assert given
+    return {
+        name: Version(Skill.of(given.skill.files[place.path]), str(path or GIVEN_TEXT), path)
+        for name, place in given.skill.places.items()
+        for path in [given.part_sources.get(name)]
+    }
 
 
 def _assembled(named: dict[str, Version], base: Skill | None) -> Skill:
     texts = {name: version.skill.body for name, version in named.items()}
-    if not texts:
-        raise InputError("The mapping of parts is empty. Name at least one part.")
     if empty := [name for name, text in texts.items() if not text.strip()]:
         raise InputError(f"The part {empty[0]} is empty. Give it some text, or leave it out.")
-    if base is None:
-        return Skill.of_parts(texts)
-    if texts.keys() <= base.parts.keys():
+    if base and texts.keys() <= base.parts.keys():
         return base.with_parts(texts)
-    if base.parts.keys() <= texts.keys() or base.is_single:
-        return Skill.of_parts(texts)
+    if base is None or base.parts.keys() <= texts.keys() or base.is_single:
+        return Skill.of_parts({n: v.skill.files.get(MAIN, texts[n]) for n, v in named.items()})
     unknown = next(name for name in texts if name not in base.parts)
     raise InputError(
         f"There is no part called {unknown}: the parts are {', '.join(base.parts)}. "
