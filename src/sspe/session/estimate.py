@@ -13,6 +13,7 @@ from sspe.methods import SSPE_METHODS
 from sspe.methods.gates.careful import Careful
 from sspe.runtime.retries import RetryingModel
 from sspe.session.engine import Engine
+from sspe.session.feedback import MOST
 from sspe.session.futility import warnings_of_futility
 from sspe.session.results import Estimate
 from sspe.session.setup import with_writer
@@ -163,10 +164,17 @@ def _execute(tally: Tally, engine: Engine, tasks: Sequence[Task], count: float, 
     settings, length = engine.settings, _mean_tokens(tasks)
     tally.rollouts += count
     tally.add(None if settings.agent else engine.executor(), count, skill + length, REPLY_TOKENS)
-    if judged := sum("judge" in scorer_specs(task, settings) for task in tasks) / len(tasks):
+    if judged := sum(_judge_calls(engine, task) for task in tasks) / len(tasks):
         judge = engine.model(settings.judge) if settings.judge else engine.evolution_model()
         tally.calls += count * judged
         tally.add(judge, count * judged, PROMPT_TOKENS + length + REPLY_TOKENS, 2 * REPLY_TOKENS)
+
+
+def _judge_calls(engine: Engine, task: Task) -> int:
+    """For one execution. A liked reply is compared in both orders."""
+    if engine.feedback.scores(task):
+        return 1 if task.recorded and task.recorded.correction else 2
+    return int("judge" in scorer_specs(task, engine.settings))
 
 
 def _write(
@@ -206,6 +214,8 @@ def _result(
             TOOLS_WARNING,
             "An agent that takes several turns uses more tokens than this shows.",
         ]
+    if engine.feedback.trusted:
+        notes.append(f"Measuring the judge takes up to {3 * MOST} more model calls, once.")
     if likely.cost(settings.rollout_cost) is None:
         notes.append("The cost is unknown. Give --rollout-cost, or budget with --max-tokens.")
     return Estimate(

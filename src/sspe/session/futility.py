@@ -5,17 +5,16 @@ from collections.abc import Iterator
 
 from sspe.core.costs import task_limits
 from sspe.core.data import Task, counted
-from sspe.core.sequential import FINAL_ERROR
 from sspe.methods import SSPE_METHODS
 from sspe.methods.agent_kinds import Kind
-from sspe.methods.gates.gain import FEWEST_FIXED
+from sspe.methods.gates.gain import FEWEST_FIXED, GAIN
 from sspe.methods.memory import CONFIRMING_TASKS
 from sspe.methods.standing import evidence, known_agents
 from sspe.session.engine import Engine
 from sspe.store.folder import Run
 
 SMALLEST_EDIT = 5  # tokens
-FEWEST_BEYOND_LUCK = math.ceil(-math.log2(FINAL_ERROR))  # fixes in a row
+FEWEST_BEYOND_LUCK = math.ceil(-math.log2(GAIN.error))  # fixes in a row
 
 
 def warnings_of_futility(run: Run, engine: Engine, planned: int) -> list[str]:

@@ -13,7 +13,7 @@ from sspe.core.data import Task
 from sspe.core.entries import Measurement
 from sspe.methods.agent_kinds import Kind
 from sspe.methods.gates.careful import LONGEST_REST, MOST_CAPABILITIES
-from sspe.methods.gates.gain import MOST_FAILURES, MOST_RUNS, MOST_WITH_RERUNS, WAVE
+from sspe.methods.gates.gain import GAIN, MOST_FAILURES, MOST_RUNS, WAVE
 from sspe.methods.gates.harm import WAVE_EACH, breadth
 from sspe.methods.gates.ledger import FIRST_PATIENCE, PATIENCE_FOR_ALL_FAILING
 from sspe.methods.standing import known_agents, standings
@@ -90,7 +90,7 @@ class Workload:
             if repeatable:
                 gain = min(1.5 * MOST_FAILURES, each.tasks)
             else:
-                gain = min(MOST_WITH_RERUNS, MOST_RUNS / 2 * each.tasks)
+                gain = min(0.75 * GAIN.most, MOST_RUNS / 2 * each.tasks)
             proposals += tries
             # A gain is audited for harm once, and later once more against the capability's best.
             executions += tries * gain + (2 * GAINS + repairs) * harm

@@ -33,7 +33,7 @@ class Upgrade(Engine):
                 "agent with --new-agent, in place of --new-executor."
             )
         super().__init__(replace(old.settings, executor=executor, agent=agent), old.emit)
-        self.old = old
+        self.old, self.feedback = old, old.feedback
 
     def scorer_for(self, task: Task) -> Scorer:
         return self.old.scorer_for(task)
