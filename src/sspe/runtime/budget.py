@@ -55,33 +55,32 @@ class Budget:
                 self.halted = None
 
     async def acquire(self, *, rollout: bool) -> None:
-        """Wait for a slot. The caller must run its work inside `holding()`."""
+        """Wait for a slot. The caller must work inside `halting()`, and then `release()` it."""
         await self._slots.acquire()
         try:
-            with self.halting():
-                self.admit(rollout=rollout)
+            self.admit(rollout=rollout)
+            if self.preflight:
                 async with self._checking:
                     if self.preflight and not self.halted:
                         await self.preflight()
                         self.preflight = None
                 self.admit(rollout=False)
-        except BaseException:
-            self._slots.release()
+        except BaseException as error:
+            self.halted = self.halted or (error if isinstance(error, Exception) else None)
+            self.release()
             raise
 
-    @contextmanager
-    def holding(self) -> Iterator[None]:
-        try:
-            with self.halting():
-                yield
-        finally:
-            self._slots.release()
+    def release(self) -> None:
+        self._slots.release()
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         await self.acquire(rollout=False)
-        with self.holding():
-            yield
+        try:
+            with self.halting():
+                yield
+        finally:
+            self.release()
 
     @contextmanager
     def halting(self) -> Iterator[None]:
@@ -127,7 +126,7 @@ class Budget:
 
     def pay(self, kind: Kind, key: str, record: Record, usage: Usage) -> None:
         """Journal a finished piece of work, and count it."""
-        if usage.cost is None:
+        if usage.cost is None and (kind == "check" or self.settings.rollout_cost is not None):
             # The check's few tokens are not worth a whole execution's price.
             assumed = 0.0 if kind == "check" else self.settings.rollout_cost
             usage = usage.model_copy(update={"cost": assumed})

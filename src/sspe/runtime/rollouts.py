@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -39,6 +38,7 @@ class _Round:
     control: Skill | None
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     crashes: dict[int, Execution] = field(default_factory=dict)
+    running: set[asyncio.Task[None]] = field(default_factory=set)  # or ended by an error
     acquitted: bool = False
     probing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -73,7 +73,6 @@ class Rollouts:
         self._witness: Job | None = None  # a job that it has finished, now or earlier
         self._last_crashes = 0  # in a row, at the end of the latest rounds
         self._feeding = asyncio.Lock()
-        self._in_flight: dict[str, asyncio.Future[Execution]] = {}
         self._lanes: dict[str, asyncio.Task[None]] = {}  # the job in flight in each
 
     def agent_key(self, task: Task) -> str:
@@ -144,73 +143,62 @@ class Rollouts:
         task, ran = job.task, self.reuse.key(job)
         return ran, digest(ran, task.version, self.scorer_for(task).fingerprint)
 
-    async def _feed(self, this: _Round, indices: list[int]) -> None:
-        running: set[asyncio.Task[None]] = set()
-
-        def forget(task: asyncio.Task[None]) -> None:
-            if task.cancelled() or task.exception() is None:
-                running.discard(task)
-
+    async def _feed(self, this: _Round, waiting: list[int]) -> None:
         try:
             try:
-                # One caller's jobs start back to back, which keeps a model's prefix cache warm.
-                async with self._feeding:
-                    for index, lane in self._in_turn(this, indices):
-                        if lane and await self._settled_in_lane(this, index, lane):
-                            continue
-                        key = this.keys[index][0]
-                        known = self.journal.get("execution", key, Execution)
-                        shared = self._in_flight.get(key)
-                        await self.budget.acquire(rollout=known is None and shared is None)
-                        task = asyncio.create_task(self._finish(this, index, known, shared))
-                        running.add(task)
-                        task.add_done_callback(forget)
-                        if lane:
-                            self._lanes[lane] = task
-                            task.add_done_callback(partial(self._leave, lane))
-                        await asyncio.sleep(0)  # lets it claim its key, and its request go out
+                while True:
+                    # One caller's jobs start back to back, which keeps a model's prefix cache warm.
+                    async with self._feeding:
+                        waiting, ahead = await self._start_what_can(this, waiting)
+                    if not waiting:
+                        break
+                    await asyncio.wait(ahead, return_when=asyncio.FIRST_COMPLETED)
             except Exception:
-                await together(*running)
+                await together(*this.running)
                 raise
-            await together(*running)
+            await together(*this.running)
         finally:
-            for task in running:
+            for task in this.running:
                 task.cancel()
 
-    def _in_turn(self, this: _Round, indices: list[int]) -> list[tuple[int, str | None]]:
-        """Each job with its lane. Those that must wait for another come last."""
-        taken: Counter[str | None] = Counter()
-        turns = []
+    async def _start_what_can(
+        self, this: _Round, indices: list[int]
+    ) -> tuple[list[int], set[asyncio.Task[None]]]:
+        """Returns the jobs that must wait, and for whom.
+
+        Jobs that might share an execution take turns, so the same ones run at any concurrency.
+        """
+        waiting, ahead = [], {}
         for index in indices:
-            lane = self.reuse.lane(this.jobs[index])
-            turns.append((taken[lane], index, lane))
-            taken[lane] += lane is not None
-        return [(index, lane) for _, index, lane in sorted(turns)]
+            job = this.jobs[index]
+            shared = self.reuse.lane(job)
+            lane = shared or this.keys[index][0]
+            if lane in ahead or lane in self._lanes:
+                ahead[lane] = ahead.get(lane) or self._lanes[lane]
+                waiting.append(index)
+                continue
+            key, ref = this.keys[index] = self._keys(job) if shared else this.keys[index]
+            known = self.journal.get("execution", key, Execution)
+            if known and (outcome := self._stored(ref)):
+                this.outcomes[index] = outcome
+                continue
+            await self.budget.acquire(rollout=known is None)
+            task = self._lanes[lane] = asyncio.create_task(self._finish(this, index, known))
+            this.running.add(task)
+            task.add_done_callback(partial(self._ended, this, lane))
+        return waiting, set(ahead.values())
 
-    async def _settled_in_lane(self, this: _Round, index: int, lane: str) -> bool:
-        """Jobs that might share an execution run one after another, at any concurrency."""
-        if ahead := self._lanes.get(lane):
-            await asyncio.wait([ahead])
-        this.keys[index] = self._keys(this.jobs[index])
-        if outcome := self._stored(this.keys[index][1]):
-            this.outcomes[index] = outcome
-        return outcome is not None
+    def _ended(self, this: _Round, lane: str, task: asyncio.Task[None]) -> None:
+        del self._lanes[lane]
+        self.budget.release()
+        if task.cancelled() or task.exception() is None:
+            this.running.discard(task)
 
-    def _leave(self, lane: str, task: asyncio.Task[None]) -> None:
-        if self._lanes.get(lane) is task:
-            del self._lanes[lane]
-
-    async def _finish(
-        self,
-        this: _Round,
-        index: int,
-        execution: Execution | None,
-        shared: asyncio.Future[Execution] | None,
-    ) -> None:
-        job, key = this.jobs[index], this.keys[index][0]
-        with self.budget.holding():
+    async def _finish(self, this: _Round, index: int, execution: Execution | None) -> None:
+        job = this.jobs[index]
+        with self.budget.halting():
             if execution is None:
-                execution = await (asyncio.shield(shared) if shared else self._execute(job, key))
+                execution = await self._attempt(job, this.keys[index][0])
                 if execution.crashed:
                     this.crashes[index] = execution
                     if not this.acquitted and this.streak(index) >= CRASH_STREAK:
@@ -218,13 +206,6 @@ class Rollouts:
                         await self._probe(this, control)
                     return
             await self._score(this, index, execution)
-
-    async def _execute(self, job: Job, key: str) -> Execution:
-        future = self._in_flight[key] = asyncio.ensure_future(self._attempt(job, key))
-        try:
-            return await future
-        finally:
-            self._in_flight.pop(key, None)
 
     async def _attempt(self, job: Job, key: str) -> Execution:
         task, pauses = job.task, list(AGENT_PAUSES)
