@@ -167,7 +167,7 @@ def test_an_agent_that_only_crashes_is_stopped_early(count):
     assert len(fragile.calls) < 20
 
 
-@pytest.mark.parametrize("outage_from", [0, 20, 44])
+@pytest.mark.parametrize("outage_from", [0, 7, 20, 44])
 def test_an_outage_of_the_agent_leaves_no_trace_once_mended(outage_from):
     evolve("clean", agent=Fragile())
     fragile = Fragile(lambda skill, text: len(fragile.calls) > outage_from)

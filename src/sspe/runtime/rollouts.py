@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 
 from sspe.core.data import Episode, Execution, Outcome, Record, Recorded, Score, Task, digest
 from sspe.core.errors import BudgetReached, Transient, Unavailable
@@ -18,7 +17,6 @@ from sspe.store.records import Scored
 __all__ = ["Job", "Rollouts", "timed"]
 
 CRASH_STREAK = 5  # this many neighbouring tasks that crash mean a broken agent
-LAST_CRASHES = 2  # this many at the end of a round may be the start of an outage
 PROBES = 2  # one could crash by chance
 AGENT_PAUSES = (0.2, 0.8)  # seconds before each new try of an agent that is unavailable
 
@@ -38,6 +36,7 @@ class _Round:
     control: Skill | None
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     crashes: dict[int, Execution] = field(default_factory=dict)
+    started: list[int] = field(default_factory=list)  # the jobs that it has run itself
     running: set[asyncio.Task[None]] = field(default_factory=set)  # or ended by an error
     acquitted: bool = False
     probing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -71,7 +70,6 @@ class Rollouts:
         self._began = time.time()
         self._works = False  # the agent has finished a task since this process began
         self._witness: Job | None = None  # a job that it has finished, now or earlier
-        self._last_crashes = 0  # in a row, at the end of the latest rounds
         self._feeding = asyncio.Lock()
         self._lanes: dict[str, asyncio.Task[None]] = {}  # the job in flight in each
 
@@ -122,7 +120,7 @@ class Rollouts:
         if fresh := [index for index in first.values() if index not in this.outcomes]:
             try:
                 await self._feed(this, fresh)
-                await self._check_last_crashes(this, fresh)
+                await self._check_last_crash(this)
             except BudgetReached:
                 if self._works:  # they must count towards the cap
                     await self._score_crashes(this)
@@ -183,6 +181,7 @@ class Rollouts:
                 this.outcomes[index] = outcome
                 continue
             await self.budget.acquire(rollout=known is None)
+            this.started += [index] * (known is None)
             task = self._lanes[lane] = asyncio.create_task(self._finish(this, index, known))
             this.running.add(task)
             task.add_done_callback(partial(self._ended, this, lane))
@@ -232,12 +231,9 @@ class Rollouts:
         kept = self.journal.hiding.marked(execution, job.skill, job.task)
         self.budget.pay("execution", key, kept, execution.usage)
 
-    async def _check_last_crashes(self, this: _Round, fresh: list[int]) -> None:
-        """No later task shows that the agent still worked after these."""
-        last = len(list(takewhile(this.crashes.__contains__, reversed(fresh))))
-        self._last_crashes = last + (self._last_crashes if last == len(fresh) else 0)
-        if self._last_crashes >= (LAST_CRASHES if self._works else 1):
-            self._last_crashes = 0
+    async def _check_last_crash(self, this: _Round) -> None:
+        """No later task shows that the agent still worked, so an outage may have begun."""
+        if this.started and this.started[-1] in this.crashes:
             async with self.budget.slot():
                 await self._probe(this, self._witness)
 
@@ -248,9 +244,8 @@ class Rollouts:
                 if this.acquitted or job is None:
                     break
                 self.budget.admit(rollout=True)
-                probe = Job(
-                    job.skill, job.task, -1 - self.budget.spend.rollouts
-                )  # never stored yet
+                unused = -1 - self.budget.spend.rollouts
+                probe = Job(job.skill, job.task, unused)
                 this.acquitted = not (await self._attempt(probe, self.reuse.own_key(probe))).crashed
         if not this.acquitted:
             raise Unavailable(
