@@ -309,6 +309,7 @@ def test_the_applications_question_counts_and_not_the_filled_prompt():
         ([(0, {"source": "EVAL", "comment": "Vague."})], False, "", ""),
         ([(1, {"name": "thumbs_down"})], False, "", ""),
         ([(1, {"name": "stars"})], False, "", "from 1 (bad) to 5"),
+        ([("0,9", {})], True, "", "from 0 (bad) to 1"),
         ([(3, {})], None, "", "neither"),
         ([(9, {})], True, "", "from 0 (bad) to 10"),
         ([(0, {"name": "toxicity"})], None, "", "'toxicity'"),

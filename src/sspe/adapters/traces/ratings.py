@@ -40,6 +40,12 @@ class Rating:
     summary: bool = False  # an average, which the single ratings replace
     where: str = ""
 
+    @property
+    def number(self) -> float | None:
+        """No scale has thousands, so a comma is a decimal one."""
+        value = self.value
+        return number_of(value.replace(",", ".") if isinstance(value, str) else value)
+
     def owner(self, owners: Mapping[str, str]) -> str | None:
         """The id of its task. Empty if it rates a tool's result, and None if no run has its ids."""
         return next((owners[target] for target in self.targets if target in owners), None)
@@ -88,7 +94,7 @@ def scales(ratings: Iterable[Rating]) -> dict[str, Scale]:
     """For each name with numbers, the smallest usual scale that holds them all."""
     numbers: dict[str, list[float]] = defaultdict(list)
     for rating in ratings:
-        if (number := number_of(rating.value)) is not None and not MEASURES.search(rating.name):
+        if (number := rating.number) is not None and not MEASURES.search(rating.name):
             numbers[rating.name].append(number)
     found = {}
     for name, seen in numbers.items():
@@ -105,7 +111,7 @@ def stance(rating: Rating, scale: Scale | None) -> bool | None:
         return False
     if MEASURES.search(rating.name):
         return None
-    if (number := number_of(rating.value)) is None:
+    if (number := rating.number) is None:
         liked = read_liked(rating.value)
     else:
         liked = scale.liked(number) if scale else None
