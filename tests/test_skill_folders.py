@@ -19,7 +19,7 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def folder():
-    for name, content in {**FILES, "evals/evals.json": b"the answers"}.items():
+    for name, content in {**FILES, "evals/evals.json": b"sealed key"}.items():
         Path("skill", name).parent.mkdir(parents=True, exist_ok=True)
         Path("skill", name).write_bytes(content)
 
@@ -53,11 +53,11 @@ def evolve(world, seen=None, **options):
 @pytest.mark.parametrize("path", ["references/notes.md", "references/new.md"])
 def test_the_writer_edits_references_and_every_file_travels(path):
     before, seen, world = contents("skill"), [], FileWriter(path)
-    assert evolve(world, seen).held_out.after == 1
+    assert evolve(world, seen, owner_lines="free").held_out.after == 1
     assert all(set(FILES) <= names <= {*FILES, path} and runnable for names, runnable in seen)
     assert contents("run").items() >= (FILES | {path: b"Know amber.\n"}).items()
     assert contents("skill") == before
-    assert not any("the answers" in prompt.split("Revise")[0] for prompt in world.asked("propose"))
+    assert not any("sealed key" in prompt for _, prompt in world.prompts)
 
 
 @pytest.mark.parametrize("allowed", [False, True])
