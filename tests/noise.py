@@ -1,12 +1,18 @@
-"""Scripted agents that flip a share of their results, for the gates' tests and measurements."""
+"""Scripted agents whose results are partly luck, for the gates' tests and measurements."""
 
+import asyncio
+import math
 import re
 from collections import Counter
 
 from world import World, answer_to, between, skill_reply
 
 import sspe
-from sspe.core.data import Execution, seeded
+from sspe.core.data import Execution, Outcome, Score, Task, seeded
+from sspe.core.skill import Skill
+from sspe.methods.gates.duel import Duel
+from sspe.methods.gates.gain import GAIN, sampled_gain
+from sspe.methods.gates.harm import sampled_harm
 
 FAULTS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
 
@@ -24,6 +30,47 @@ class Flipping:
         self.runs[key] += 1
         flipped = seeded(self.seed, key, self.runs[key]).random() < self.noise
         return Execution(output=answer_to(key[1]) if self.solves(*key) != flipped else "wrong")
+
+
+class Odds:
+    """Stands in for the runtime. Each task has its own odds, which the candidate shifts."""
+
+    def __init__(self, seed, level, shifts):
+        self.rng, self.level, self.shifts = seeded(seed), level, shifts
+        self.ease, self.results = {}, {}
+
+    async def run(self, jobs, control=None):
+        keys = [(job.skill.body, job.task.input, job.replicate) for job in jobs]
+        for skill, text, replicate in (key for key in keys if key not in self.results):
+            level = self.ease.setdefault(text, self.rng.gauss(self.level, 2))
+            level += self.shifts.get(text.split()[0], 0) * (skill == "candidate")
+            passed = self.rng.random() < 1 / (1 + math.exp(-level))
+            self.results[skill, text, replicate] = OUTCOMES[passed]
+        return [self.results[key] for key in keys]
+
+    def duel(self):
+        return Duel(self, Skill.of("parent"), Skill.of("candidate"))
+
+
+OUTCOMES = [Outcome(Execution(), Score(hard=passed), "") for passed in (False, True)]
+
+
+def group(name, size):
+    return [Task(input=f"{name} {number}") for number in range(size)]
+
+
+def gain_trial(seed, shift, size=72, reruns=True):
+    """Whether a gain is shown, and the executions. The parent passes half; a shift of 1 adds 15."""
+    odds = Odds(seed, 0, {"own": shift})
+    gain = asyncio.run(sampled_gain(odds.duel(), group("own", size), GAIN, reruns=reruns))
+    return gain.shown, len(odds.results)
+
+
+def harm_trial(seed, shift, size=72, reruns=True):
+    """Likewise for harm to one of four groups, of which the parent passes 78%."""
+    odds, orders = Odds(seed, 2, {"a": shift}), {name: group(name, size) for name in "abcd"}
+    harm = asyncio.run(sampled_harm(odds.duel(), orders, 1, {}, reruns=reruns))
+    return bool(harm.harmed), len(odds.results)
 
 
 class Mender(World):

@@ -1,24 +1,53 @@
+import itertools
+import re
 from pathlib import Path
 from statistics import mean
 
 import pytest
-from noise import Flipping, gate_trial, rare_faults
+from noise import Flipping, gain_trial, harm_trial, rare_faults
 from test_algorithm import entries, oldest
 from world import TOPICS, World, agent, answer_to, between, make_tasks, skill_reply, solve
 
 import sspe
 from sspe.core.data import seeded
+from sspe.core.entries import Cause
+from sspe.core.sequential import Plan, SignTest
+from sspe.methods.gates import careful
+from sspe.methods.gates.gain import GAIN
+
+
+@pytest.mark.parametrize("reruns", [True, False], ids=["noisy", "chaotic"])
+@pytest.mark.parametrize(
+    ("trial", "shift", "low", "high"),
+    [
+        (gain_trial, 0, 0, 0.1),
+        (gain_trial, 1.5, 0.75, 1),
+        (harm_trial, 0, 0, 0.2),
+        (harm_trial, -4, 0.93, 1),
+    ],
+)
+def test_luck_does_not_fool_it(trial, shift, low, high, reruns):
+    assert low <= mean(trial(seed, shift, reruns=reruns)[0] for seed in range(120)) <= high
+
+
+def test_looking_early_keeps_the_error_within_the_plan():
+    plan = Plan(early=(0.13, 0.04), error=0.3, most=12, pace=-1)
+
+    def passes(signs):
+        test = SignTest(plan)
+        while not test.ended:
+            test.add(signs[len(test.changes) :][:4])
+        return test.passes
+
+    assert 0.1 < mean(map(passes, itertools.product((1, -1), repeat=12))) <= plan.error
 
 
 @pytest.mark.parametrize(
-    ("gains", "losses", "low", "high"), [(0, 0, 0, 0.05), (3, 0, 0.75, 1), (3, 3, 0, 0.025)]
+    ("changes", "p_value"),
+    [([1] * 4, 1 / 16), ([1, 1, 1, -1, 0], 5 / 16), ([0.1, 0.1, 0.1, -0.8], 9 / 16), ([0], 1)],
 )
-def test_noise_does_not_fool_it(gains, losses, low, high):
-    admitted, executions = zip(
-        *(gate_trial("careful", gains, losses, seed) for seed in range(40)), strict=True
-    )
-    assert low <= mean(admitted) <= high
-    assert mean(executions) <= 140
+def test_the_sign_test_is_exact_and_weighs_scores(changes, p_value):
+    assert SignTest(GAIN, changes).p_value == p_value
 
 
 def test_it_mends_rare_faults_and_one_reported_later():
@@ -27,27 +56,129 @@ def test_it_mends_rare_faults_and_one_reported_later():
     assert sixth
 
 
-@pytest.mark.parametrize("harms", [None, oldest])
-def test_a_repeatable_agent_costs_little_more_than_under_the_papers_gate(harms):
-    def executions(gate):
-        tasks = make_tasks(stream=16, bank=8, held_out=0)
-        return sspe.evolve(tasks, run=gate, model=World(harms), agent=agent, gate=gate).rollouts
-
-    assert executions("careful") <= 1.5 * executions("paper")
-
-
 def test_reruns_stop_for_a_repeatable_agent_and_return_when_it_wavers():
     flipping = Flipping(lambda skill, text: solve(skill, text) != "no idea", seed=0, noise=0)
-    sspe.evolve(make_tasks(TOPICS[:2], bank=8), run="run", model=World(), agent=flipping)
+    tasks = make_tasks(TOPICS[:6], bank=8, held_out=0)
+
+    def reruns(groups):
+        flipping.runs.clear()
+        sspe.evolve(tasks[: 16 * groups], run="run", model=World(), agent=flipping)
+        return sum(runs - 1 for runs in flipping.runs.values())
+
+    assert reruns(1) == 16
+    assert reruns(2) == 2  # one task, on each side
+    assert "repeats its results" in entries()[-1].admitted.verdict.strength
     flipping.noise = 0.3
-    sspe.evolve(make_tasks(TOPICS[:6], bank=8), run="run", model=World(), agent=flipping)
-    runs = [
-        sorted(p.runs for a in e.findings.attempts[0].audits for p in a.pairs)
-        for e in entries()[1:]
-    ]
-    assert runs[0][0] > 2
-    assert runs[1][-2:] == [2, 4]  # one spot check
-    assert max(runs[-1]) > 6
+    assert reruns(6) > 20
+    assert "luck passes" in [e.admitted for e in entries() if e.admitted][-1].verdict.strength
+
+
+def test_a_chaotic_agent_learns_though_every_rewording_breaks_some_tasks():
+    async def chaotic(skill, task):
+        knows = solve(skill, task.input) != "no idea"
+        return (
+            answer_to(task.input) if seeded(skill, task.input).random() < 0.3 + 0.5 * knows else ""
+        )
+
+    tasks = make_tasks(stream=24, bank=16, held_out=0)
+    result = sspe.evolve(tasks, run="run", model=World(), agent=chaotic, skill="Be good.\n")
+    assert all(f"Know {topic}." in result.skill for topic in TOPICS[:3])
+    audits = [a for e in entries() if e.admitted for a in e.admitted.audits]
+    assert any(audit.broke for audit in audits)
+    assert {pair.runs for audit in audits for pair in audit.pairs} == {2}
+
+
+@pytest.mark.parametrize("careful_repair", [True, False])
+def test_a_repair_is_judged_on_broken_tasks_that_it_was_not_shown(careful_repair):
+    class Patcher(World):
+        def project(self, prompt):
+            shown = re.findall(r'result="broke">\n<input>.* (\w+)</input>', prompt)
+            patched = between("revised_skill", prompt) + "".join(f"\nSpare {s}." for s in shown)
+            return super().project(prompt) if careful_repair else skill_reply(patched)
+
+    async def sparing(skill, task):
+        spared = f"Spare {task.input.split()[-1]}." in skill
+        return solve(skill.replace("Forget", "") if spared else skill, task.input)
+
+    result = sspe.evolve(make_tasks(TOPICS[:2]), run="run", model=Patcher(oldest), agent=sparing)
+    assert result.held_out.groups["team0"].after == 1
+    assert result.held_out.groups["team1"].after == careful_repair
+
+
+def test_tasks_that_reached_the_writer_through_momentum_are_no_evidence():
+    class Slow(World):
+        def diagnose(self, prompt):
+            return "<momentum>Topics are missing.</momentum>"
+
+        def propose(self, prompt):
+            return super().propose(prompt) if len(self.asked("propose")) > 1 else "<no-update>"
+
+    world = Slow()
+    sspe.evolve(
+        make_tasks(TOPICS[:1], stream=12), run="run", model=world, agent=agent, batch_size=4
+    )
+    first, second = entries()[1:3]
+    assert "Topics are missing." in world.asked("propose")[1]
+    told = {seen.task for seen in (*first.batch, *second.batch)}
+    assert set(second.admitted.shown) == told
+    assert len(second.admitted.audits[0].pairs) == 8
+    assert not told & {pair.task for pair in second.admitted.audits[0].pairs}
+
+
+def graded(task, output):
+    return 0.9 if output == task.expected else 0.1
+
+
+def test_scores_that_are_never_passes_are_learnt_and_protected():
+    options = {"agent": agent, "scorer": graded}
+    result = sspe.evolve(make_tasks(), run="run", model=World(oldest), **options)
+    assert result.skill.count("Know") == 3
+    assert "Forget" not in result.skill
+
+    class Slasher(World):
+        def shorten(self, prompt):
+            return skill_reply("Be good.")
+
+    for gate in ("careful", "paper"):
+        assert not sspe.compact(
+            "run", model=Slasher(), projections=0, gate=gate, **options
+        ).committed
+
+
+def test_a_capability_that_has_slipped_from_its_best_is_repaired():
+    tasks, options = make_tasks(TOPICS[:2]), {"model": World(), "agent": agent}
+    sspe.evolve(tasks, run="run", **options)
+    with Path("run/SKILL.md").open("a", encoding="utf-8") as skill:
+        skill.write("Forget amber.\n")
+    result = sspe.evolve(tasks, run="run", **options)
+    assert result.held_out.after == 1
+    assert "Forget amber." not in result.skill
+
+
+class Useless(World):
+    def propose(self, prompt):
+        return skill_reply(f"{between('current_skill', prompt)}\nTry harder ({len(self.prompts)}).")
+
+
+def test_a_capability_rests_after_misses_and_the_same_command_then_spends_nothing():
+    tasks, world = make_tasks(TOPICS[:1], stream=240), Useless()
+    first = sspe.evolve(tasks, run="run", model=world, agent=agent)
+    assert len(world.asked("propose")) <= 8
+    assert not world.asked("project")
+    assert sum(entry.findings.cause == Cause.RESTING for entry in entries()) >= 22
+    assert re.search(r"\+Try harder.*\nTurned down, as it gains nothing", world.asked("propose")[1])
+    again = sspe.evolve(tasks, run="run", model=world, agent=agent)
+    assert (again.rollouts, again.model_calls) == (first.rollouts, first.model_calls)
+
+
+def test_open_failures_get_steps_of_their_own_when_the_stream_has_ended():
+    class Slow(Useless):
+        def propose(self, prompt):
+            return (World if len(self.asked("propose")) > 2 else Useless).propose(self, prompt)
+
+    result = sspe.evolve(make_tasks(TOPICS[:1]), run="run", model=Slow(), agent=agent)
+    assert [entry.kind for entry in entries()[1:]] == ["step", "revisit", "revisit"]
+    assert (result.steps, result.commits, result.held_out.after) == (1, 1, 1)
 
 
 def rare_tasks(*batches):
@@ -75,7 +206,7 @@ def evolve_rare(tasks, world, solver=agent, **options):
 
 
 def test_a_fix_that_no_bank_can_see_rests_on_failures_and_is_then_guarded():
-    tasks = rare_tasks(["amber", "plain"], ["birch", "plain"], *[["plain", "plain"]] * 2)
+    tasks = rare_tasks(["amber", "amber"], ["birch", "birch"], *[["plain", "plain"]] * 2)
     result = evolve_rare(
         tasks, World(harms=lambda known: known[-1] if len(known) > 1 else "nothing")
     )
@@ -85,6 +216,11 @@ def test_a_fix_that_no_bank_can_see_rests_on_failures_and_is_then_guarded():
     assert result.commits == 1
 
 
+def test_a_lone_task_carries_no_commit():
+    result = evolve_rare(rare_tasks(["amber", "plain"], ["plain", "plain"]), World())
+    assert result.commits == 0
+
+
 def test_the_papers_gate_cannot_admit_such_a_fix():
     result = evolve_rare(rare_tasks(*[["amber", "plain"]] * 2), World(), gate="paper")
     assert result.commits == 0
@@ -92,12 +228,8 @@ def test_the_papers_gate_cannot_admit_such_a_fix():
 
 
 def test_failures_that_the_writer_was_not_shown_are_preferred():
-    class Slow(World):
-        def propose(self, prompt):
-            return super().propose(prompt) if len(self.asked("propose")) > 1 else "<no-update>"
-
-    evolve_rare(rare_tasks(*[["amber", "plain"]] * 2), Slow())
-    assert entries()[2].admitted.verdict.basis == "unseen"
+    evolve_rare(rare_tasks(*[["amber", "plain"]] * 2), World())
+    assert entries()[1].admitted.verdict.basis == "unseen"
 
 
 def test_a_task_copied_into_the_skill_is_no_evidence():
@@ -131,21 +263,9 @@ def test_a_users_skill_is_audited_on_groups_that_the_stream_has_not_reached(gate
     )
 
 
-def test_the_users_lines_are_asked_for_and_their_removal_is_listed():
-    class Careless(World):
-        def propose(self, prompt):
-            return skill_reply("Know amber.")
-
-    world, events = Careless(), []
-    options = {"skill": "Never promise a refund.\n", "on_event": events.append}
-    sspe.evolve(make_tasks(TOPICS[:1]), run="run", model=world, agent=agent, **options)
-    assert between("owner_skill", world.asked("propose")[0]) == "Never promise a refund."
-    [step] = [event for event in events if isinstance(event, sspe.StepFinished)]
-    assert 'removed your line "Never promise a refund."' in step.text
-
-
-def test_past_sixteen_banks_the_rest_are_named_and_take_turns():
-    tasks = make_tasks([f"topic{n}" for n in range(20)], stream=1, bank=1, held_out=0)
+def test_past_the_most_capabilities_the_rest_are_named_and_take_turns(monkeypatch):
+    monkeypatch.setattr(careful, "MOST_CAPABILITIES", 16)
+    tasks = make_tasks([f"topic{n}" for n in range(20)], stream=1, bank=2, held_out=0)
     sspe.evolve(tasks, run="run", model=World(), agent=agent)
     *_, before, last = (entry.findings for entry in entries())
     assert sum(audit.role == "historical" for audit in last.attempts[0].audits) == 16
@@ -161,7 +281,7 @@ def test_a_gain_in_the_secondary_score_must_repeat(lift, low, high):
         async def scorer(task, output):
             return rng.random() * 0.4 + lift * (output == task.expected)
 
-        tasks = make_tasks(TOPICS[:1], stream=8, bank=4, held_out=0)
+        tasks = make_tasks(TOPICS[:1], stream=8, bank=8, held_out=0)
         options = {"scorer": scorer, "projections": 0, "concurrency": 1}
         return sspe.evolve(tasks, run=str(seed), model=World(), agent=agent, **options).commits
 

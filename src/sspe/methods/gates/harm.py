@@ -9,7 +9,7 @@ from sspe.core.sequential import KeptTest, Plan, SignTest
 from sspe.methods.gates.duel import Duel, change
 from sspe.methods.gates.gain import MOST_RUNS
 
-BREADTH = 80  # tasks of one audit, shared among the capabilities
+BREADTH = 64  # tasks of one audit, shared among the capabilities
 FEWEST_EACH = 4
 WAVE_EACH = 6  # for each capability, where results can be luck
 LOSS = Plan(early=(0.016,) * 2, error=0.1, most=30)

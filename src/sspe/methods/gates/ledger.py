@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from sspe.methods.agent_kinds import Conduct
+from sspe.methods.agent_kinds import Conduct, Kind
 
 MOST_NOTES = 200  # for each capability
 RISE = 0.1  # of a score, for its task to count as fixed
-FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 3, 1, 9  # misses in a row
+FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 4, 1, 9  # misses in a row
 SLIGHT, FEWEST_COMPARED = 0.08, 6  # a mean fall from the best, on this many tasks, is no worry
 UNKNOWN = 0.3  # the score assumed for a task that has never run
 
@@ -132,6 +132,7 @@ class Ledger(BaseModel):
         """Misses before a rest: more where much still fails, once proposals are known to help."""
         scores = [note.now for note in account.notes.values() if note.now is not None]
         earned = LEAST_PATIENCE + round(PATIENCE_FOR_ALL_FAILING * (1 - fmean(scores or [0])))
+        earned += all(agent.kind != Kind.NOISY for agent in self.agents.values())  # a try is cheap
         return min(earned, FIRST_PATIENCE + max(0, self.gains - 1))
 
     def account(self, handle: str) -> Account:
