@@ -28,11 +28,16 @@ def evolve(topics=3, world=None, **options):
     return sspe.evolve(tasks, run="run", model=world or World(), agent=agent, **options)
 
 
+def main_text(result):
+    assert result.skill.endswith("# references/notes.md\nA note.\n")
+    return read(result.skill_path)
+
+
 @pytest.fixture
 def own():
     write("mine/SKILL.md", OWN)
     write("mine/references/notes.md", "A note.\n")
-    return evolve(skill="mine")
+    return main_text(evolve(skill="mine"))
 
 
 def kinds(cli):
@@ -69,7 +74,7 @@ def test_rollback_adds_an_entry_and_can_be_undone(cli, own):
     assert cli("rollback", 1, *RUN).status == 0
     assert "birch" not in read("run/SKILL.md")
     cli("rollback", *RUN)
-    assert read("run/SKILL.md") == own.skill
+    assert read("run/SKILL.md") == own
     assert kinds(cli) == ["start", "step", "step", "step", "rollback", "rollback"]
     assert authors(cli)["Know birch."] == 2
     cli("rollback", 1, *RUN)
@@ -78,17 +83,17 @@ def test_rollback_adds_an_entry_and_can_be_undone(cli, own):
 
 
 def test_rollback_loses_no_hand_edit(cli, own):
-    write("run/SKILL.md", own.skill + "Be kind.\n")
+    write("run/SKILL.md", own + "Be kind.\n")
     cli("rollback", 0, *RUN)
     assert "+Be kind." in cli("diff", 4, *RUN).out
 
 
 @pytest.mark.parametrize("where", ["run", "mine"])
 def test_a_hand_edit_becomes_the_parent(cli, own, where):
-    moved = own.skill.replace("Know amber.\n", "") + "Know amber.\nBe kind.\n"
+    moved = own.replace("Know amber.\n", "") + "Know amber.\nBe kind.\n"
     write(f"{where}/SKILL.md", moved)
     result = evolve(4, skill="mine", adopt=where == "mine")
-    assert result.skill == moved + "Know delta.\n"
+    assert main_text(result) == moved + "Know delta.\n"
     assert kinds(cli)[4:] == ["edit", "step"]
     assert (authors(cli)["Be kind."], authors(cli)["Know amber."]) == (4, 1)
 
@@ -96,9 +101,9 @@ def test_a_hand_edit_becomes_the_parent(cli, own, where):
 def test_export_to_the_own_file_works_again_and_again(cli, own):
     assert read("mine/SKILL.md") == OWN
     assert cli("export", *RUN).status == 0
-    assert read("mine/SKILL.md") == own.skill
-    later = evolve(4).skill
-    assert evolve(4, skill="mine", adopt=True).skill == later  # the export is no hand edit
+    assert read("mine/SKILL.md") == own
+    later = main_text(evolve(4))
+    assert main_text(evolve(4, skill="mine", adopt=True)) == later  # the export is no hand edit
     assert cli("export", *RUN).status == 0
     assert read("mine/SKILL.md") == later
     assert validate(Path("mine")) == []
@@ -115,7 +120,7 @@ def test_export_refuses_to_lose_an_edit(cli, own, name):
     assert read(f"mine/{name}") == edited
     assert "Know" not in read("mine/SKILL.md")
     assert cli("export", "--force", *RUN).status == 0
-    assert read("mine/SKILL.md") == own.skill
+    assert read("mine/SKILL.md") == own
 
 
 def test_export_keeps_a_plain_files_line_endings(cli):
@@ -187,7 +192,7 @@ def test_a_copied_project_exports_into_its_own_file(cli, own):
     for name in ("run", "mine"):
         shutil.copytree(name, f"copy/{name}")
     assert cli("export", "--run", "copy/run").status == 0
-    assert (read("mine/SKILL.md"), read("copy/mine/SKILL.md")) == (OWN, own.skill)
+    assert (read("mine/SKILL.md"), read("copy/mine/SKILL.md")) == (OWN, own)
 
 
 def test_a_moved_skill_is_asked_for_and_not_made_again(cli, own):
@@ -195,12 +200,12 @@ def test_a_moved_skill_is_asked_for_and_not_made_again(cli, own):
     assert (cli("export", *RUN).status, Path("mine").exists()) == (2, False)
     evolve(skill="moved")
     assert cli("export", *RUN).status == 0
-    assert read("moved/SKILL.md") == own.skill
+    assert read("moved/SKILL.md") == own
 
 
 def test_an_edit_that_undoes_the_last_step_joins_the_run(own):
-    write("run/SKILL.md", undone := own.skill.replace("Know cedar.\n", ""))
-    assert evolve().skill == undone
+    write("run/SKILL.md", undone := own.replace("Know cedar.\n", ""))
+    assert main_text(evolve()) == undone
 
 
 def test_a_crash_between_a_seal_and_its_write_is_no_edit(cli, monkeypatch):
@@ -216,14 +221,14 @@ def test_a_crash_between_a_seal_and_its_write_is_no_edit(cli, monkeypatch):
 
 def test_export_does_not_undo_the_removal_of_what_it_wrote(cli, own):
     cli("export", *RUN)
-    write("mine/SKILL.md", undone := own.skill.replace("Know cedar.\n", ""))
-    assert evolve(skill="mine").skill == own.skill
+    write("mine/SKILL.md", undone := own.replace("Know cedar.\n", ""))
+    assert main_text(evolve(skill="mine")) == own
     assert (cli("export", *RUN).status, read("mine/SKILL.md")) == (2, undone)
-    assert evolve(skill="mine", adopt=True).skill == undone
+    assert main_text(evolve(skill="mine", adopt=True)) == undone
 
 
 def test_a_new_file_joins_if_the_skill_names_it(cli, own):
-    write("run/SKILL.md", own.skill + "See references/new.md.\n")
+    write("run/SKILL.md", own + "See references/new.md.\n")
     write("run/references/new.md", "New.\n")
     write("run/scripts/unrelated.sh", "true\n")
     assert "SKILL.md, references/new.md in run has not joined" in cli("diff", *RUN).err

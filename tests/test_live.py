@@ -13,6 +13,7 @@ import sspe
 from sspe.core.observation import Observation
 from sspe.store.folder import Run
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*holds no run of yours")
 APP = Path(__file__).parents[1] / "examples" / "live_app.py"
 
 
@@ -105,7 +106,8 @@ def test_logs_feed_diagnosis_and_only_tasks_that_can_be_scored_again_are_banked(
     assert "calls look_up({})" in world.asked("diagnose")[0]
     assert "Use the code." in world.asked("diagnose")[0]
     assert {roles()[task["input"]] for task in tasks[:12]} == {"stream"}
-    assert "stream" not in {roles()[prompt.splitlines()[-1]] for prompt in world.asked("execute")}
+    ran = [prompt for prompt in world.asked("execute") if not prompt.startswith("Judge")]
+    assert "stream" not in {roles()[prompt.splitlines()[-1]] for prompt in ran}
 
 
 def test_logs_without_a_score_are_refused():

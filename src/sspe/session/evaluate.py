@@ -75,7 +75,7 @@ def select(
 ) -> Iterator[Selection]:
     given = given_skill(skill, emit)
     # A run's tasks stay as its own skill's placeholders made them.
-    owners = given.skill if given and not folder else None
+    owners = None if folder else given
     with Session(folder, options, emit, skill=owners, dry=dry) as session:
         run, engine = session.run if folder else None, session.engine
         own = run.skill if run else Skill.of("")

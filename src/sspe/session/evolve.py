@@ -11,11 +11,13 @@ from sspe.core.entries import Measurement
 from sspe.core.errors import BudgetReached, SspeError
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN
+from sspe.methods import SSPE_METHODS
+from sspe.methods.standing import standings
 from sspe.session.estimate import estimate_run
 from sspe.session.futility import warnings_of_futility
 from sspe.session.intake import refuse_too_few
 from sspe.session.measuring import executions_to_measure, measure
-from sspe.session.narration import why_nothing_committed
+from sspe.session.narration import doubts, why_nothing_committed
 from sspe.session.results import Estimate, Evolution, before_and_after, spending
 from sspe.session.session import Session
 from sspe.session.setup import with_writer
@@ -117,6 +119,9 @@ def _summary(session: Session, measurement: Measurement | None, *, finished: boo
         )
     elif finished and not snapshot.commits:
         advice = why_nothing_committed(run.journal.entries(), with_writer(session.settings))
+    if finished and session.settings.method in SSPE_METHODS:
+        found = standings(snapshot.state, run.catalog, snapshot.skill)
+        advice = " ".join(filter(None, [advice, *doubts(found, run.catalog)]))
     return Evolution.model_validate(
         {
             "run": str(run.folder),

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,14 @@ class GivenSkill:
     skill: Skill
     source: Path | None = None
     part_sources: dict[str, Path] = field(default_factory=dict)
+
+    def brings(self, files: Iterable[str]) -> list[str]:
+        """Those of these files that travel with the skill."""
+        if self.source is None:
+            return []
+        root = self.source if self.source.is_dir() else self.source.parent
+        own = {root / name for name in (*self.skill.files, *self.skill.binaries)}
+        return sorted(file for file in files if file and Path(file).resolve() in own)
 
 
 SkillSource = Text | Mapping[str, Text] | Skill | GivenSkill | None

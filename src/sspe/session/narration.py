@@ -10,6 +10,7 @@ from sspe.core.entries import Attempt, Cause, Entry
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN_PART
 from sspe.core.text import clip
+from sspe.methods.standing import Standing
 from sspe.session.settings import Settings
 from sspe.store.journal import Journal
 
@@ -142,6 +143,22 @@ def step_event(entry: Entry, journal: Journal, catalog: Catalog) -> StepFinished
         skill=journal.skill(entry.skill).text,
         text=describe(entry, catalog),
     )
+
+
+def doubts(standings: Sequence[Standing], catalog: Catalog) -> list[str]:
+    """What only the owner of the tasks can settle."""
+    said = []
+    if names := [capability_name(s.handle, catalog) for s in standings if s.conflict]:
+        said.append(
+            f"There is a conflict in {_few(names, 8)}: new tasks and old ones keep contradicting "
+            "each other. sspe status shows both, and sspe retire drops those that no longer hold."
+        )
+    if suspects := [task.label for standing in standings for task in standing.suspects]:
+        said.append(
+            f"The answers of {counted(len(suspects), 'task')} look wrong ({_few(suspects, 8)}). "
+            "See sspe status, then correct them or run sspe retire."
+        )
+    return said
 
 
 def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:

@@ -107,6 +107,11 @@ class Session:
     def read(self, sources: Sources) -> list[Task]:
         columns = self.settings.columns
         tasks = read_tasks(sources, self.settings, self.engine.notify, columns)
+        for file in self.given.brings({task.source for task in tasks}) if self.given else ():
+            self.engine.notify(
+                f"The skill brings {file}, which holds your tasks, so the agent can read their "
+                "answers. Move it to evals/."
+            )
         if tasks and columns:
             self.engine.notify(filled_columns(columns, tasks))
         return tasks

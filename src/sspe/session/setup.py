@@ -155,9 +155,14 @@ def _join(run: Run, skill: Skill, *, adopt: bool) -> bool:
                 )
             )
         return True
-    if not adopt and (_was_read(skill, last_read) or _was_read(skill, run.skill.digest)):
-        run.emit(Notice("The skill names files that this run began without. --adopt adds them."))
-        return True
+    if _was_read(skill, last_read) or _was_read(skill, run.skill.digest):
+        if not adopt:
+            run.emit(
+                Notice("The skill names files that this run began without. --adopt adds them.")
+            )
+            return True
+        now = run.skill  # what the run has learnt stays
+        skill = Skill(files=skill.files | now.files, binaries=skill.binaries | now.binaries)
     if adopt or (last_read is None and _untouched(run)):
         entry = run.seal("edit", skill, Findings(reason="the user's own version of the skill"))
         run.emit(Notice(f"Your skill joined the run as entry {entry.number}."))

@@ -54,6 +54,8 @@ def diff(
             last = opened.journal.snapshot().entry
             sides = (old or 0, last) if number is None else (max(number - 1, 0), number)
         after, before = (read_version(side, opened) for side in reversed(sides))
+        if opened and new is None and number is not None:
+            after = log.proposed(opened, number) or after
     text = log.diff(before.skill, after.skill)
     terminal.data({"old": before.name, "new": after.name, "diff": text})
     show_diff(terminal, text)
@@ -128,7 +130,10 @@ def export(
         result = write_out(opened, destination, number=entry, description=description, force=force)
     terminal.data(result)
     others = f", with {counted(len(result.files) - 1, 'more file')}" if result.files[1:] else ""
-    terminal.say(f"The skill of entry {result.entry} is at {result.path}{others}")
+    where = (
+        f"{result.path}{others}" if result.path in result.files else ", ".join(result.files[:12])
+    )
+    terminal.say(f"The skill of entry {result.entry} is at {where}")
 
 
 @from_config("run")

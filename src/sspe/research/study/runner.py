@@ -191,6 +191,8 @@ class Bench:
             planned = session.planner.planned
             if (done := session.journal.snapshot().steps) < planned:
                 self.emit(Notice(f"Evolving with {arm.name}, from batch {done + 1} of {planned}."))
+            if not session.journal.count("execution"):
+                await session.notice_drift()  # nothing to run yet: it notes that the tasks are old
             await session.steps()
 
     async def _assess(self, arm: Arm, shared: Journal) -> Lineage:

@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill
-from sspe.store.skill_files import FOLDERS, LINK, read_skill, write_file
+from sspe.store.named_files import MAX_SKILL_BYTES
+from sspe.store.skill_files import read_skill, write_file
 
 PLAIN_FILE = b"100"  # how the mode of a file begins; links and submodules have others
 
@@ -21,10 +23,10 @@ def read_from_git(name: str) -> Skill:
     # The path may be gone from the working tree, so git starts in its nearest folder.
     start = next(folder for folder in (path, *path.parents) if folder.is_dir())
 
-    def git(*words: str) -> bytes:
+    def git(*words: str, sent: bytes = b"") -> bytes:
         try:
             command = ["git", "--literal-pathspecs", *words]
-            return subprocess.run(command, cwd=start, capture_output=True, check=True).stdout
+            done = subprocess.run(command, cwd=start, input=sent, capture_output=True, check=True)
         except FileNotFoundError as error:
             raise InputError(f"{name} needs git. Install it, or name a file.") from error
         except subprocess.CalledProcessError as error:
@@ -32,24 +34,29 @@ def read_from_git(name: str) -> Skill:
                 f"Cannot read {name}: {os.fsdecode(error.stderr).strip()}. Check the revision; "
                 "a shallow clone may have to fetch it first."
             ) from error
+        return done.stdout
 
     scope = (path.parent if path.name == MAIN else path).relative_to(start)
-    blobs: dict[Path, str] = {}
-    for line in filter(None, git("ls-tree", "-rz", revision, "--", str(scope)).split(b"\0")):
-        about, _, file = line.partition(b"\t")
-        if about.startswith(PLAIN_FILE):
-            blobs[start / os.fsdecode(file)] = about.split()[2].decode()
-    main = path if path in blobs else path / MAIN
-    if main not in blobs:
-        raise InputError(f"{revision} has no skill at {given}. Check the path and the revision.")
-    try:
-        links = LINK.findall(git("cat-file", "blob", blobs[main]).decode())
-    except UnicodeError as error:
-        raise InputError(f"The skill {name} is not UTF-8 text. Save it as UTF-8.") from error
+    blobs: dict[Path, bytes] = {}
+    for line in filter(None, git("ls-tree", "-rlz", revision, "--", str(scope)).split(b"\0")):
+        about, _, listed = line.partition(b"\t")
+        (mode, _, blob, size), file = about.split(), Path(os.fsdecode(listed))
+        if mode.startswith(PLAIN_FILE) and int(size) <= MAX_SKILL_BYTES and ".." not in file.parts:
+            blobs[file] = blob
+    contents = BytesIO(git("cat-file", "--batch", sent=b"\n".join(blobs.values())))
     with TemporaryDirectory() as copy:
-        for source, blob in blobs.items():
-            inner = source.relative_to(main.parent)
-            wanted = source == main or inner.parts[0] in FOLDERS or inner.as_posix() in links
-            if wanted and ".." not in inner.parts:
-                write_file(Path(copy, inner), git("cat-file", "blob", blob))
-        return read_skill(Path(copy, main.name))
+        for file in blobs:
+            write_file(Path(copy, file), contents.read(int(contents.readline().split()[2])))
+            contents.readline()
+        target = Path(copy, path.relative_to(start))
+        if not (blobs and target.exists()):
+            raise InputError(
+                f"{revision} has no skill at {given}. Check the path and the revision."
+            )
+        try:
+            return read_skill(target)
+        except InputError as error:
+            cause = str(error).replace(str(target), given)
+            raise InputError(
+                f"{revision} has no skill at {given} that can be read. {cause}"
+            ) from error

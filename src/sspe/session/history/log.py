@@ -6,8 +6,8 @@ from sspe.core.data import Record
 from sspe.core.entries import Entry, Findings
 from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill, unified_diff
-from sspe.session.history.versions import find_entry
-from sspe.session.narration import changes, describe
+from sspe.session.history.versions import Version, find_entry
+from sspe.session.narration import changes, describe, waits
 from sspe.store.folder import Run
 
 Origins = dict[str, list[tuple[str, int]]]  # path -> each line, with the entry that added it
@@ -45,6 +45,14 @@ def logged(run: Run, entry: Entry) -> Logged:
         broke=broke,
         text=describe(entry, catalog),
     )
+
+
+def proposed(run: Run, number: int) -> Version | None:
+    """The skill that an entry kept aside for approval, if it did."""
+    entry = run.entry(number)
+    if not (entry.admitted and waits(entry)):
+        return None
+    return Version(run.journal.skill(entry.admitted.skill), f"the change of entry {number}")
 
 
 def diff(old: Skill, new: Skill) -> str:
