@@ -98,7 +98,8 @@ def estimate_run(run: Run, engine: Engine, planned: int) -> Estimate:
             "The low end is for a run in which no proposal helps; one that has nothing to mend "
             "spends less. The high end is for one in which every capability keeps gaining."
         )
-        if spared := works[1].executions - workload.most(repeatable=True).executions:
+        spared = works[1].executions - workload.most(repeatable=True).executions
+        if spared > most.rollouts / 5:
             notes.append(
                 "With an agent that repeats its results, the high end is about "
                 f"{round(most.rollouts - spared):,} executions."

@@ -1,7 +1,8 @@
 """How much work the careful gate has ahead of it, from its own constants.
 
 It spends on proposals, and their number follows the capabilities rather than the batches: each
-gets proposals until several in a row have missed. measure/estimates.py checks the range.
+gets proposals until several in a row have missed. The factors beside the constants are fitted to
+scripted runs, and measure/estimates.py checks the range on others.
 """
 
 import math
@@ -68,7 +69,7 @@ class Workload:
             self.capabilities = [each] * count
 
     def least(self) -> Work:
-        """No proposal helps, and each ends after about one wave."""
+        """No proposal helps, and each ends after a wave or two."""
         new = [each for each in self.capabilities if each.batches and not each.begun]
         executions = proposals = 0.0
         for each in new[:1] if self.discover else new:
@@ -76,7 +77,7 @@ class Workload:
             later = max(0, each.batches - FIRST_PATIENCE)
             tries = FIRST_PATIENCE + math.floor(math.log2(1 + min(later, LONGEST_REST) / 2))
             proposals += tries
-            executions += tries * min(WAVE, each.tasks / 2)
+            executions += tries * min(1.5 * WAVE, each.tasks / 2)
         return Work(executions, proposals)
 
     def most(self, *, repeatable: bool) -> Work:
@@ -88,9 +89,9 @@ class Workload:
         for each in active:
             tries = GAINS + PATIENCE_FOR_ALL_FAILING + each.batches / LONGEST_REST
             if repeatable:
-                gain = min(1.5 * MOST_FAILURES, each.tasks)
+                gain = min(MOST_FAILURES, each.tasks)
             else:
-                gain = min(0.75 * GAIN.most, MOST_RUNS / 2 * each.tasks)
+                gain = min(0.55 * GAIN.most, MOST_RUNS / 2 * each.tasks)
             proposals += tries
             # A gain is audited for harm once, and later once more against the capability's best.
             executions += tries * gain + (2 * GAINS + repairs) * harm
@@ -99,6 +100,6 @@ class Workload:
     def _harm_audit(self, *, repeatable: bool) -> float:
         sizes = sorted((each.tasks for each in self.capabilities), reverse=True)
         sizes = sizes[: MOST_CAPABILITIES if self.settings.method == "sspe" else 1]
-        sampled = sum(min(3 * WAVE_EACH, size) for size in sizes)
-        exact = sum(min(1.5 * breadth(len(sizes)), size / 2) for size in sizes)
+        sampled = sum(min(3 * WAVE_EACH, size / 2) for size in sizes)
+        exact = sum(min(1.2 * breadth(len(sizes)), size / 4) for size in sizes)
         return exact if repeatable else max(exact, sampled)
