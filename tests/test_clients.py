@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from real_clients import KEY, READ, WRITTEN, Call, Error, Stop, real_clients  # noqa: F401
+from real_clients import KEY, READ, WRITTEN, Call, Error, Stop
 
 import sspe
 from sspe.adapters.agents.coding_agent import ClientAgent

@@ -6,6 +6,7 @@ from typing import Any, cast
 from sspe.adapters import schemes
 from sspe.adapters.scorers.builtin import COMPARISONS, BuiltinScorer
 from sspe.adapters.scorers.custom import CommandScorer, FunctionScorer
+from sspe.adapters.scorers.trigger import TriggerScorer
 from sspe.core.data import Execution, Score, Task, digest
 from sspe.core.errors import InputError
 from sspe.core.options import AdapterOptions, ScorerOptions, refuse_lost_object
@@ -25,6 +26,8 @@ def make_scorer(spec: Any, settings: AdapterOptions, judge: Callable[[], Scorer]
         kind, _, rest = spec.partition(":")
         if kind in COMPARISONS:
             return BuiltinScorer(spec)
+        if spec == "trigger":
+            return TriggerScorer()
         if spec == "judge":
             return judge()
         if spec in ("assertions", "assertions:judge"):
