@@ -15,11 +15,13 @@ from standins import KEY, dead_address
 from world import World, agent, make_tasks, write_tasks
 
 import sspe
+from sspe.core.data import Execution
 from sspe.core.errors import BudgetReached, InputError, Unavailable
 from sspe.core.events import Phase
 from sspe.runtime.blocking import Worker
 from sspe.runtime.cluster import driver
 from sspe.runtime.cluster.worker import LOOPBACK_ONLY
+from sspe.store.folder import Run
 
 TASKS = [{"input": str(number), "expected": "ok"} for number in range(12)]
 
@@ -119,6 +121,23 @@ def test_budgets_hold_and_the_run_goes_on_without_the_cluster(remote):
     assert caught.value.so_far["rollouts"] == 21
     resumed, alone = (sspe.evolve(run=run, **options) for run in ("run", "alone"))
     assert (resumed.skill, resumed.rollouts) == (alone.skill, alone.rollouts)
+
+
+def test_a_worker_tells_which_parts_it_read_and_how_long_it_took(remote):
+    def first_part(skill, task):
+        return skill["first"].strip()
+
+    options = {"agent": first_part, "model": World(), "method": "static"}
+    sspe.evolve(make_tasks(), run="run", skill={"first": "no\n", "second": "a\n"}, **options)
+    remotely = {"run": "run", "agent": first_part, "cluster": remote.address}
+    spent = [
+        sspe.evaluate(TASKS[:3], skill={"first": first, "second": second}, **remotely).rollouts
+        for first, second in (("ok\n", "a\n"), ("ok\n", "b\n"), ("other\n", "b\n"))
+    ]
+    assert spent[1:] == [0, 3]
+    with Run(Path("run")) as run:
+        last = run.journal.last("execution", Execution)
+    assert (last.read, last.seconds > 0) == (("first",), True)
 
 
 def test_a_killed_worker_changes_no_result_and_its_runs_count():
