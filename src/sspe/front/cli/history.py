@@ -143,6 +143,9 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Default: report.html in the run's folder.")
     ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Leave nothing out, however large the page gets.")
+    ] = False,
 ) -> None:
     """Write one HTML page on a run, finished or not. It works offline."""
     from sspe.front.report import render
@@ -154,7 +157,7 @@ def report(
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {target}.")
     with Run(folder, reader=True) as opened:
-        write_file(target, render(opened).encode())
+        write_file(target, render(opened, full=full).encode())
     terminal.data({"path": str(target)})
     terminal.say(f"The report is at {target.resolve().as_uri()}")
 

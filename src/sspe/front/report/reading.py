@@ -1,73 +1,87 @@
 """A run as it stood at one moment, with the look-ups that the page needs."""
 
+import shlex
 from dataclasses import dataclass
 from functools import cache
 
 from sspe.adapters.models import EMBEDDED
-from sspe.core.entries import Mark, Measurement
-from sspe.core.text import clip
+from sspe.core.data import Usage
+from sspe.core.entries import Measurement
+from sspe.session.approvals import Approvals, Decision
 from sspe.session.narration import capability_name
+from sspe.session.status import status_of
 from sspe.store.folder import Run
+from sspe.store.records import Epoch
 
-TEXT_SHOWN = 600  # characters of an input or a reply
 
+@dataclass(frozen=True, slots=True)
+class Result:
+    """An outcome without its trace and files, so that a whole run's fit in memory."""
 
-@dataclass(frozen=True)
-class Reply:
-    title: str
-    passed: bool
-    text: str
+    reply: str
     feedback: str
-
-
-@dataclass(frozen=True)
-class Case:
-    """A task, with replies to set side by side."""
-
-    result: str
-    label: str
-    group: str
-    input: str
-    expected: str
-    replies: list[Reply]
+    usage: Usage
+    seconds: float | None
+    time: float | None
 
 
 class Reading:
     def __init__(self, run: Run) -> None:
         self.journal = journal = run.journal
         self.title = run.folder.resolve().name
+        self.flag = f"--run {shlex.quote(str(run.folder))}"
         self.settings = run.setup.settings
         # In this order, each part can refer only to what is read after it, however the run goes on.
-        self.measurement = journal.last("held_out", Measurement)
+        self.status = status_of(run)
+        self.waiting = Approvals(run).numbers()
+        self.approved = {one.entry: one.approved for _, one in journal.read("decision", Decision)}
+        self.measurements = [one for _, one in journal.read("held_out", Measurement)]
         self.entries = list(journal.entries())
         self.catalog = run.catalog
         self.planned = journal.count("batch")
         self.spend = journal.spend()
+        self.epoch = journal.last("epoch", Epoch)
         self.skill = cache(journal.skill)
-        self.name = cache(lambda handle: capability_name(handle, self.catalog))
-        self.current = self.skill(self.entries[-1].skill)
-        self.steps = [entry for entry in self.entries if entry.kind == "step"]
-        self.commits = sum(entry.changed for entry in self.steps)
-        self.projections = sum(entry.projections for entry in self.entries)
+        self.result = cache(self._result)
+        self.start, self.current = (self.skill(self.entries[end].skill) for end in (0, -1))
+        self.steps = sum(entry.kind == "step" for entry in self.entries)
+        self._merged = {old: new for e in self.entries for old, new in e.findings.merged.items()}
+        self._filed = self._filing() if self.catalog.discover else {}
+        self.name = cache(self._name)
+
+    @property
+    def measurement(self) -> Measurement | None:
+        return self.measurements[-1] if self.measurements else None
 
     @property
     def model(self) -> str:
         model = self.settings.get("model") or self.settings.get("agent")
         return str(EMBEDDED if model in (None, "local") else model)
 
-    def case(self, result: str, identity: str, group: str, marks: dict[str, Mark]) -> Case:
-        task = self.catalog.task(identity)
-        expected = " or ".join(task.answers) or "; ".join(task.expectations)
-        return Case(
-            result=result,
-            label=clip(task.label, 80),
-            group=group or task.group or "",
-            input=clip(task.text, TEXT_SHOWN),
-            expected=clip(expected, TEXT_SHOWN),
-            replies=[self._reply(title, mark) for title, mark in marks.items()],
-        )
+    def capability_of(self, identity: str) -> str:
+        """Its name. Under discovery, none for a task that was never filed."""
+        if not self.catalog.discover:
+            return self.name(self.catalog.handle_of(self.catalog.task(identity)))
+        return self.name(self._filed[identity]) if identity in self._filed else ""
 
-    def _reply(self, title: str, mark: Mark) -> Reply:
-        outcome = self.journal.outcome(mark.ref)
-        feedback = "" if mark.hard else clip(outcome.score.feedback, TEXT_SHOWN // 2)
-        return Reply(title, mark.hard, clip(outcome.execution.output, TEXT_SHOWN), feedback)
+    def is_active(self, identity: str) -> bool:
+        return not self.catalog.placements[identity].retired
+
+    def _name(self, handle: str) -> str:
+        while handle in self._merged:
+            handle = self._merged[handle]
+        return capability_name(handle, self.catalog)
+
+    def _filing(self) -> dict[str, str]:
+        filed: dict[str, str] = {}
+        for findings in (entry.findings for entry in self.entries):
+            audits = (audit for attempt in findings.attempts for audit in attempt.audits)
+            filed |= {pair.task: audit.bank for audit in audits for pair in audit.pairs}
+            filed |= findings.filed
+        return filed
+
+    def _result(self, ref: str) -> Result:
+        outcome = self.journal.outcome(ref)
+        ran = outcome.execution
+        feedback = outcome.score.feedback or ran.failure
+        return Result(ran.output, feedback, ran.usage, ran.seconds, ran.time)

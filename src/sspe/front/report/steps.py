@@ -1,111 +1,164 @@
-"""Each entry in detail: what was proposed, what it broke, and how a projection mended it."""
+"""Each entry in detail: what was tried, what it broke, and what became of it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-from sspe.core import rules
-from sspe.core.entries import Attempt, Entry
-from sspe.core.skill import Skill
-from sspe.core.text import clip
-from sspe.front.report.reading import TEXT_SHOWN, Case, Reading
-from sspe.session.history.log import diff
+from sspe.core.entries import Attempt, Cause, Entry, Pair
+from sspe.front.report.reading import Reading
 
-# The page's size is bounded: candidates share these, between the limits that follow.
-CASES_IN_ALL, FEWEST_CASES, MOST_CASES = 600, 2, 8
-LINES_IN_ALL, FEWEST_LINES, MOST_LINES = 12_000, 30, 200
-LINE_KINDS = {"+": "add", "-": "cut", "@": "gap"}
+TITLES = {"compact": "Shortening"}
+NOT_TRIED = {
+    Cause.NO_BANK: "no tasks are set aside to test a change on",
+    Cause.NOTHING_FAILS: "no task failed",
+    Cause.SUSPECT: "only tasks whose answers look wrong failed",
+    Cause.CONFLICT: "the failures contradict older tasks",
+    Cause.RESTING: "resting, as the last revisions all missed",
+}
 
-Diff = list[tuple[str, str]]  # each line's kind, and its text
+
+@dataclass
+class Tally:
+    """One capability in a revision's audit."""
+
+    tested: int = 0
+    fixed: int = 0
+    broke: int = 0
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Revision:
     attempt: Attempt
-    harmful: bool
-    diff: Diff  # from the parent; for a projection, from the candidate before it
-    cases: list[Case]
-    more_cases: int
+    base: str  # digest of the parent; for a repair, of the revision before it
+    kept: bool
+    tallies: dict[str, Tally]  # by capability
+    broke: list[Pair]
+    mended: list[Pair]  # `parent` is the result under the revision that broke it
+    fixed: list[Pair]
+
+    @property
+    def stopped(self) -> bool:
+        """Refused for harm. Where a verdict has no cause, refused with tasks broken."""
+        verdict = self.attempt.verdict
+        harm = verdict.cause == Cause.HARM if verdict.cause else bool(self.broke)
+        return harm and not verdict.admitted
 
 
 @dataclass(frozen=True)
 class StepView:
     entry: Entry
     names: list[str]  # of the batch's capabilities
-    status: str
-    candidates: list[Candidate]
-    diff: Diff  # of a change that no candidate accounts for, such as a hand edit
+    revisions: list[Revision]
+    waits: bool
+    approved: bool | None  # what a person decided on its change
 
+    @property
+    def title(self) -> str:
+        return f"{TITLES.get(self.entry.kind, self.entry.kind.capitalize())} {self.entry.number}"
 
-def diff_lines(old: Skill, new: Skill, most: int) -> Diff:
-    lines, several = diff(old, new).splitlines(), len(old.files.keys() | new.files.keys()) > 1
-    paths = {*old.files, *new.files}
-    shown: Diff = []
-    for line in lines:
-        if line.startswith(("--- a/", "+++ b/")) and line[6:] in paths:
-            shown += [("gap", line[6:])] * (several and line[0] == "+")
-        elif line.startswith("@@"):
-            shown += [("gap", "\u22ef")] * bool(shown and shown[-1][0] != "gap")
-        else:
-            shown.append((LINE_KINDS.get(line[:1], "same"), clip(line, TEXT_SHOWN)))
-    rest = len(shown) - most
-    return shown[:most] + [("gap", f"and {rest} more lines")] * (rest > 0)
+    @property
+    def summary(self) -> str:
+        findings = self.entry.findings
+        if self.revisions:
+            return self.revisions[0].attempt.summary or findings.reason
+        return NOT_TRIED.get(findings.cause, findings.reason) if findings.cause else findings.reason
+
+    @property
+    def kept(self) -> Revision | None:
+        return next((revision for revision in self.revisions if revision.kept), None)
+
+    @property
+    def broke(self) -> list[Pair]:
+        """What the change broke, though it was kept."""
+        return self.kept.broke if self.kept else []
+
+    @property
+    def untested(self) -> bool:
+        return self.entry.changed and not (self.kept and self.kept.attempt.audits)
+
+    @property
+    def repaired(self) -> bool:
+        """A revision was stopped for harm, and a later one that undid it was kept."""
+        stopped = [revision for revision in self.revisions if revision.stopped]
+        return bool(
+            self.kept and stopped and (stopped[0].attempt.verdict.cause or self.kept.mended)
+        )
+
+    @property
+    def status(self) -> tuple[str, str]:
+        """Its words, and its tone."""
+        entry = self.entry
+        if entry.kind in ("edit", "rollback"):
+            return "By hand", "plain"
+        if self.waits:
+            return "Waits for you", "warn"
+        if self.approved is not None:
+            return "Approved later" if self.approved else "Turned down", "plain"
+        if self.untested:
+            return "Kept untested", "warn"
+        if entry.changed:
+            mend = "Restored" if entry.findings.slipped else "Repaired" if self.repaired else ""
+            return mend or "Kept", "good"
+        if any(revision.stopped for revision in self.revisions):
+            return "Stopped", "warn"
+        return "Not kept" if self.revisions else "No change", "plain"
+
+    @property
+    def filters(self) -> list[str]:
+        """Those under which it is listed."""
+        slipped = bool(self.entry.findings.slipped)
+        found = {
+            "breaks": slipped or any(revision.broke for revision in self.revisions),
+            "kept-broke": bool(self.broke),
+            "stopped": any(revision.stopped for revision in self.revisions),
+            "repaired": self.repaired,
+            "slipped": slipped,
+            "kept": self.entry.changed,
+            "untested": self.untested,
+            "waits": self.waits,
+        }
+        return [name for name, applies in found.items() if applies]
 
 
 def step_views(run: Reading) -> list[StepView]:
-    count = sum(len(entry.findings.attempts) or 1 for entry in run.entries)
-    cases = min(MOST_CASES, max(FEWEST_CASES, CASES_IN_ALL // count))
-    lines = min(MOST_LINES, max(FEWEST_LINES, LINES_IN_ALL // count))
-    return [_step_view(run, entry, cases, lines) for entry in run.entries[1:]]
+    return [_step_view(run, entry) for entry in run.entries[1:]]
 
 
-def _step_view(run: Reading, entry: Entry, most_cases: int, most_lines: int) -> StepView:
-    attempts, candidates = entry.findings.attempts, []
-    for earlier, attempt in zip((None, *attempts), attempts, strict=False):
-        base = run.skill(earlier.skill if earlier else entry.parent)
-        change = diff_lines(base, run.skill(attempt.skill), most_lines)
-        cases, more = _cases(run, attempt, earlier, most_cases)
-        candidates.append(
-            Candidate(attempt, bool(rules.harmed(attempt.audits)), change, cases, more)
-        )
-    unexplained = entry.changed and all(attempt.skill != entry.skill for attempt in attempts)
-    names = [run.name(handle) for handle in entry.findings.filed.values()] or [
-        group for seen in entry.batch if (group := run.catalog.task(seen.task).group)
-    ]
+def _step_view(run: Reading, entry: Entry) -> StepView:
+    findings, revisions = entry.findings, list[Revision]()
+    for attempt in findings.attempts:
+        revisions.append(_revision(run, entry, attempt, revisions))
+    handles = [*findings.filed.values(), *(audit.bank for audit in findings.slipped)]
+    names = [*map(run.name, handles)] or [run.capability_of(seen.task) for seen in entry.batch]
     return StepView(
         entry=entry,
-        names=list(dict.fromkeys(names)),
-        status=_status(entry),
-        candidates=candidates,
-        diff=diff_lines(run.skill(entry.parent), run.skill(entry.skill), most_lines)
-        if unexplained
-        else [],
+        names=list(filter(None, dict.fromkeys(names))),
+        revisions=revisions,
+        waits=entry.number in run.waiting,
+        approved=run.approved.get(entry.number),
     )
 
 
-def _status(entry: Entry) -> str:
-    if entry.kind in ("edit", "rollback"):
-        return "By hand"
-    if entry.changed:
-        return "Repaired" if entry.projections else "Committed"
-    return "Rejected" if entry.findings.attempts else "No update"
-
-
-def _cases(
-    run: Reading, attempt: Attempt, earlier: Attempt | None, most: int
-) -> tuple[list[Case], int]:
-    """What broke comes first, then what a projection mended, then what was fixed."""
-    had_broken = {p.task: p for audit in (earlier.audits if earlier else ()) for p in audit.broke}
-    title = "Projection" if earlier else "Proposal"
-    broke, mended, fixed = [], [], []
+def _revision(run: Reading, entry: Entry, attempt: Attempt, earlier: list[Revision]) -> Revision:
+    tallies: dict[str, Tally] = defaultdict(Tally)
     for audit in attempt.audits:
-        for pair in audit.pairs:
-            where = pair.task, run.name(audit.bank)
-            marks = {"Parent": pair.parent, title: pair.candidate}
-            if pair.candidate.hard < pair.parent.hard:
-                broke.append(("broke", *where, marks))
-            elif pair.candidate.hard and pair.task in had_broken:
-                before = had_broken[pair.task].candidate
-                mended.append(("mended", *where, {"Before it": before, title: pair.candidate}))
-            elif pair.candidate.hard > pair.parent.hard:
-                fixed.append(("fixed", *where, marks))
-    found = [*broke, *mended, *fixed]
-    return [run.case(*case) for case in found[:most]], len(found[most:])
+        tally = tallies[run.name(audit.bank)]
+        tally.tested += len(audit.pairs)
+        tally.fixed += len(audit.fixed)
+        tally.broke += len(audit.broke)
+    broke = {pair.task: pair for audit in attempt.audits for pair in audit.broke}
+    had_broken = {pair.task: pair.candidate for revision in earlier for pair in revision.broke}
+    mended = {
+        pair.task: pair.model_copy(update={"parent": had_broken[pair.task]})
+        for audit in attempt.audits
+        for pair in audit.pairs
+        if pair.task in had_broken and pair.task not in broke
+    }
+    return Revision(
+        attempt=attempt,
+        base=earlier[-1].attempt.skill if earlier else entry.parent,
+        kept=entry.changed and attempt is entry.admitted,
+        tallies=dict(tallies),
+        broke=list(broke.values()),
+        mended=list(mended.values()),
+        fixed=[pair for audit in attempt.audits for pair in audit.fixed if pair.task not in mended],
+    )
