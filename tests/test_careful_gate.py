@@ -31,7 +31,7 @@ def test_luck_does_not_fool_it(trial, shift, low, high, reruns):
 
 
 def test_looking_early_keeps_the_error_within_the_plan():
-    plan = Plan(early=(0.13, 0.04), error=0.3, most=12, pace=-1)
+    plan = Plan(early=(0.13, 0.04), error=0.3, most=12, pace=0)
 
     def passes(signs):
         test = SignTest(plan)
@@ -283,6 +283,6 @@ def test_a_gain_in_the_secondary_score_must_repeat(lift, low, high):
 
         tasks = make_tasks(TOPICS[:1], stream=8, bank=8, held_out=0)
         options = {"scorer": scorer, "projections": 0, "concurrency": 1}
-        return sspe.evolve(tasks, run=str(seed), model=World(), agent=agent, **options).commits
+        return sspe.evolve(tasks, run=str(seed), model=World(), agent=agent, **options).commits > 0
 
     assert low <= sum(map(commits, range(12))) <= high

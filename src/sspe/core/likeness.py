@@ -48,10 +48,13 @@ class Likeness:
         return Counter(filter(None, map(answer_of, self.tasks)))
 
     def closeness(self, others: Iterable[Task]) -> dict[str, float]:
-        """For each task, the share of its wording that the others have too."""
+        """For each task, a cosine with all the others' wording, so a shared rare word leads."""
         theirs = frozenset[str]().union(*map(_wording, others))
+        length = self._weight(theirs)
         return {
-            task.identity: round(self._weight(own & theirs) / (self._weight(own) or 1), 2)
+            task.identity: round(
+                self._weight(own & theirs) / math.sqrt(self._weight(own) * length or 1), 2
+            )
             for task in self.tasks
             for own in [_wording(task)]
         }
