@@ -93,6 +93,31 @@ def test_drafts_use_the_authors_columns_and_outlast_a_model_that_runs_dry(cli, s
     ]
 
 
+@pytest.mark.parametrize(
+    ("example", "drafted", "read"),
+    [
+        (
+            {"query": "Fill in a form", "should_trigger": True},
+            {"expected": False},
+            {"should_trigger": False, "scorer": ["trigger"]},
+        ),
+        (
+            {"vars": {"question": "Capital?"}, "assert": [{"type": "contains", "value": "Oslo"}]},
+            {"expectations": ["It names Bern"]},
+            {"expectations": ["It names Bern"], "scorer": None},
+        ),
+    ],
+    ids=["trigger", "assertions"],
+)
+def test_a_draft_can_be_scored_whatever_scored_its_example(cli, serve, example, drafted, read):
+    world = World()
+    world.execute = lambda *_: json.dumps({"tasks": [{"input": "New", **drafted}]})
+    Path("t.json").write_text(json.dumps([example]), encoding="utf-8")
+    assert cli("tasks", "t.json", "--draft", 1, *serve(world).flags).status == 0
+    draft = cli("tasks", "drafted-1.jsonl", "--json").json
+    assert {name: draft.get(name) for name in read} == read
+
+
 @pytest.mark.parametrize("words", [["--draft", 0], ["--draft", 1, "--out", "tasks.jsonl"]])
 def test_a_bad_draft_request_spends_nothing(cli, serve, task_file, words):
     server = serve()

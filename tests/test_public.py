@@ -1,6 +1,8 @@
 """What a release made public stays, and nothing becomes public by accident."""
 
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import typer
@@ -48,3 +50,10 @@ def test_the_public_surface_is_the_listed_one():
     released, now = set(RELEASED.read_text(encoding="utf-8").splitlines()), surface()
     assert not released - now, "These were released, and programs may rely on them."
     assert not now - released, f"If these are meant to be public, add them to {RELEASED.name}."
+
+
+def test_a_program_written_for_the_first_release_still_works(serve):
+    program = [sys.executable, RELEASED.with_name("first_release_program.py"), serve().url]
+    ran = subprocess.run(program, capture_output=True, encoding="utf-8")
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout.split()[-1] == "benchmarks"

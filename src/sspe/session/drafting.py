@@ -9,7 +9,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from sspe.adapters.tasks import DRAFT_MARK
 from sspe.core.data import Task, seeded
@@ -31,6 +31,11 @@ class Drafted(BaseModel):
     input: str
     expected: str = ""
     expectations: list[str] = []
+
+    @field_validator("expected", mode="before")
+    @classmethod
+    def _truth_as_text(cls, value: Any) -> Any:
+        return json.dumps(value) if isinstance(value, bool) else value
 
 
 class Drafts(BaseModel):
@@ -73,7 +78,9 @@ class Drafter:
             raise InputError(f"--draft must be from 1 to {MOST_DRAFTS}, not {wanted}.")
         groups: dict[str | None, list[Task]] = defaultdict(list)
         for task in examples:
-            groups[task.group].append(task)
+            members = groups[task.group]
+            if not members or _is_trigger(task) == _is_trigger(members[0]):  # one kind a call
+                members.append(task)
         if not groups:
             raise InputError("--draft needs an example: a task that is not held out or in a bank.")
         turns = list(islice(cycle(groups), wanted))
@@ -95,7 +102,8 @@ class Drafter:
     async def _ask(self, calls: Calls, members: list[Task], wanted: int) -> bool:
         settings, group = self.engine.settings, members[0].group
         shown = seeded("draft", len(self.rows)).sample(members, min(len(members), MOST_EXAMPLES))
-        answered, judged = any(t.answers for t in shown), any(t.expectations for t in shown)
+        answered = any(task.answers for task in shown)
+        judged = any(task.expectations or _has_assertions(task) for task in shown)
         prompt = partial(
             render,
             "sspe.session",
@@ -107,6 +115,7 @@ class Drafter:
             guidance=settings.guidance,
             answered=answered,
             judged=judged,
+            triggers=_is_trigger(members[0]),
         )
 
         def read(text: str) -> list[Drafted]:
@@ -143,17 +152,28 @@ def _row(draft: Drafted, members: list[Task], settings: Settings) -> dict[str, A
     """Under the author's column names, so that the same flags read both files."""
     first, *joined = settings.input_field or ["input"]
     row: dict[str, Any] = {first: draft.input, **dict.fromkeys(joined, "")}
-    if draft.expected or settings.expected_field:
-        row[settings.expected_field or "expected"] = draft.expected
+    answer = "" if _is_trigger(members[0]) else draft.expected
+    if answer or settings.expected_field:
+        row[settings.expected_field or "expected"] = answer
+    if _is_trigger(members[0]):
+        row["should_trigger"] = draft.expected
     if draft.expectations:
         row["expectations"] = draft.expectations
     if members[0].group or settings.group_field:
         row[settings.group_field or "group"] = members[0].group
     scorer, *others = {task.scorer for task in members}
-    # Those two need fields that a draft lacks.
-    if scorer and not others and not scorer[0].startswith(("assertions", "trigger")):
+    # A draft has no assertions, and `should_trigger` brings its own scorer.
+    if scorer and not others and scorer != ("trigger",) and not _has_assertions(members[0]):
         row["scorer"] = list(scorer)
     return row | DRAFT_MARK
+
+
+def _is_trigger(task: Task) -> bool:
+    return task.should_trigger is not None
+
+
+def _has_assertions(task: Task) -> bool:
+    return any(name.startswith("assertions") for name in task.scorer)
 
 
 def _likeness(text: str) -> str:
