@@ -284,6 +284,7 @@ def test_a_request_that_hangs_is_sent_again(serve, monkeypatch):
             loop, limit = limits[-1]
             loop.call_soon_threadsafe(limit.reschedule, 0)  # its time is up, and no other's
             return over.wait()
+        return False
 
     monkeypatch.setattr(asyncio, "timeout", noted)
     server = serve(intercept=hang)

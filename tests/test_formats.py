@@ -59,7 +59,8 @@ def test_every_record_reads(cli, stored):
         assert len(outputs) >= 13
         assert run.skill.text == (stored / "SKILL.md").read_text(encoding="utf-8")
         (report,) = (report for _, report in run.journal.read("inbox", Observation))
-        assert report.task.text.startswith("Handle ") and report.task.recorded
+        assert report.task.text.startswith("Handle ")
+        assert report.task.recorded
     assert query("PRAGMA user_version") == [(FORMAT_VERSION,)]
     assert [cli(command, "--run", stored).status for command in ("log", "blame", "report")] == [
         0

@@ -199,7 +199,9 @@ def test_an_agent_that_is_the_same_costs_a_few_runs_and_only_when_a_check_is_due
     measured, monkeypatch
 ):
     world = measured(steady(0.5), steady(0.5))
-    assert not (world.recheck(news=False) or world.recheck(every=20) or world.rig.ran)
+    assert not (world.recheck(news=False))
+    assert not (world.recheck(every=20))
+    assert not (world.rig.ran)
     assert (world.recheck(), len(world.rig.ran)) == (False, drift.WAVE)
     assert (world.recheck(news=False), len(world.rig.ran)) == (False, drift.WAVE)
     monkeypatch.setattr(drift, "PAUSE_SECONDS", -1)

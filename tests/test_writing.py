@@ -23,7 +23,8 @@ OWN = f"Be brief.\n\n{PRIVACY}\nSign off politely.\n"
 
 
 def edit(old, new, part=""):
-    return f"<edit{part and f' part={chr(34)}{part}{chr(34)}'}>\n<old>{old}</old>\n<new>{new}</new>\n</edit>\n"
+    named = part and f' part="{part}"'
+    return f"<edit{named}>\n<old>{old}</old>\n<new>{new}</new>\n</edit>\n"
 
 
 class Says(World):

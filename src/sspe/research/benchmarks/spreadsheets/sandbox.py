@@ -28,10 +28,10 @@ SYSTEM = ("/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives", "/u
 # Sets the limits and becomes the command. Not every system has every limit.
 LIMITED = f"""
 import contextlib, os, resource, sys
-budget = dict(AS={MEMORY_BYTES}, FSIZE={FILE_BYTES}, CORE=0)
+limits = dict(AS={MEMORY_BYTES}, FSIZE={FILE_BYTES}, CORE=0)
 if os.getcwd() == {INSIDE!r}:  # outside, the user's other processes would count
     limits["NPROC"] = {PROCESSES}
-for name, most in budget.items():
+for name, most in limits.items():
     with contextlib.suppress(ValueError):
         resource.setrlimit(getattr(resource, "RLIMIT_" + name), (most, most))
 os.execv(sys.argv[1], sys.argv[1:])
