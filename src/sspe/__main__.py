@@ -1,3 +1,4 @@
 from sspe.front.cli import main
 
-main()
+if __name__ == "__main__":  # a worker process imports this module again
+    main()

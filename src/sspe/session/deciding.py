@@ -11,9 +11,7 @@ from sspe.core.skill import unified_diff
 from sspe.session.approvals import Approvals
 from sspe.session.narration import changes, describe
 from sspe.session.session import Session
-from sspe.store.folder import Run
-
-PATIENCE = 30  # seconds to wait for another process's steps
+from sspe.store.folder import PATIENCE, Run
 
 
 class Waiting(Record):

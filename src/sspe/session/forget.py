@@ -16,7 +16,7 @@ from sspe.core.errors import InputError
 from sspe.core.observation import Observation
 from sspe.core.quotations import ERASED, Quotations, plain_words
 from sspe.store import rewriting
-from sspe.store.folder import REPORTED_FILES, Run
+from sspe.store.folder import PATIENCE, REPORTED_FILES, Run
 from sspe.store.journal import FILE_NAME
 from sspe.store.records import Batch, Erasure
 
@@ -46,7 +46,7 @@ def forget(run: Run, ids: Sequence[str], matching: str | None = None) -> Forgott
         raise InputError("Name the tasks to erase: by their ids, or with --matching TEXT.")
     if matching is not None and len(matching.strip()) < SHORTEST_MATCH:
         raise InputError(f"--matching needs at least {SHORTEST_MATCH} characters.")
-    with run.locked():
+    with run.locked(PATIENCE):
         try:
             with run.journal.transaction():
                 return _Erasing(run, ids, matching or "").carry_out()

@@ -112,7 +112,8 @@ class Intake:
     def _usable(self, reported: Task) -> bool:
         """A report cannot be taken back, so one with a fault of its own must not stop the run."""
         run = reported.recorded
-        if run and not (run.score or reported.answers or reported.expectations or reported.scorer):
+        rated = not run or run.score or reported.answers or reported.expectations or reported.scorer
+        if not (rated or (self.settings.scorer and self.engine.can_score(reported))):
             return False  # until somebody says what they made of it
         try:
             self.engine.prepare([reported])

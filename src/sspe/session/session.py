@@ -160,7 +160,7 @@ class Session:
         tasks = catalog.with_role("bank") + catalog.with_role("stream")
         await recheck(self.engine.rollouts, tasks, every=every)
 
-    async def catch_up(self, *, flush: bool) -> list[StepFinished]:
+    async def catch_up(self, *, flush: bool, most: int | None = None) -> list[StepFinished]:
         """One round of a live run, whose engine stays attached from round to round."""
         engine = self.engine
         if not hasattr(engine, "budget"):
@@ -171,12 +171,12 @@ class Session:
         await self.ingest(full_only=not flush)
         if flush or self.journal.snapshot().steps < self.planner.planned:
             await self.notice_drift(every=RECHECK_ENTRIES)
-        return await self.steps(exhaustive=flush)
+        return await self.steps(exhaustive=flush, most=most)
 
-    async def steps(self, *, exhaustive: bool = True) -> list[StepFinished]:
+    async def steps(self, *, exhaustive: bool = True, most: int | None = None) -> list[StepFinished]:
         """Until nothing is left to try. `exhaustive`: no more tasks are expected."""
-        taken = []
-        while change := await self.propose(exhaustive=exhaustive):
+        taken: list[StepFinished] = []
+        while len(taken) != most and (change := await self.propose(exhaustive=exhaustive)):
             taken.append(self.settle(change))
         return taken
 

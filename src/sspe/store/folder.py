@@ -23,6 +23,7 @@ from sspe.store.records import Erasure, Kind, Setup
 from sspe.store.skill_files import write_file, write_skill
 
 UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
+PATIENCE = 30  # seconds that a person's command waits for another process's step
 REPORTED_FILES = "reported-files"
 COMMITTING = ("step", "revisit", "approval")  # kinds of entry whose change counts as a commit
 

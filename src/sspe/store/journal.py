@@ -89,6 +89,19 @@ class Journal:
     def count(self, kind: Kind) -> int:
         return int(self._query("SELECT COUNT(*) FROM records WHERE kind = ?", kind)[0][0])
 
+    def prefixes(self, kind: Kind, lacking: Kind) -> list[str]:
+        """Of keys such as `prefix/...`, where the prefix is no key of the kind `lacking`."""
+        rows = self._query(
+            "SELECT substr(key, 1, instr(key, '/') - 1) FROM records WHERE kind = ? "
+            "EXCEPT SELECT key FROM records WHERE kind = ?",
+            *(kind, lacking),
+        )
+        return [prefix for (prefix,) in rows]
+
+    def others_writes(self) -> int:
+        """A number that changes whenever another connection has written."""
+        return int(self._query("PRAGMA data_version")[0][0])
+
     def redacted(self, record: R, kind: Kind = "task") -> R:
         """The record as it would be read back."""
         if not self.hiding:

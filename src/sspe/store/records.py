@@ -9,7 +9,7 @@ from sspe.core.data import Record, Score, Usage
 Kind = Literal[
     "setup", "task", "batch", "inbox", "skill", "entry", "pending", "decision", "held_out",
     "execution", "reads", "score", "call", "check", "leftover",
-    "recheck", "rechecked", "epoch", "erasure", "agreement",
+    "recheck", "rechecked", "epoch", "erasure", "agreement", "span", "rating", "link",
 ]  # fmt: skip
 
 

@@ -39,7 +39,7 @@ def read_exports(
         )
     for note in reading.notes():
         notify(note)
-    tasks = [_with_flags(task, settings) for task in reading.tasks]
+    tasks = [with_flags(task, settings) for task in reading.tasks]
     if settings.group_field and not any(task.group for task in tasks):
         known = dict.fromkeys(name for task in reading.tasks for name in task.metadata)
         raise InputError(
@@ -49,7 +49,7 @@ def read_exports(
     return tasks
 
 
-def _with_flags(task: Task, settings: TaskOptions) -> Task:
+def with_flags(task: Task, settings: TaskOptions) -> Task:
     names = {key_of(name): name for name, value in task.metadata.items() if not is_blank(value)}
 
     def column(flagged: str) -> str | None:

@@ -8,7 +8,7 @@ from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill, unified_diff
 from sspe.session.history.versions import Version, find_entry
 from sspe.session.narration import changes, describe, waits
-from sspe.store.folder import Run
+from sspe.store.folder import PATIENCE, Run
 
 Origins = dict[str, list[tuple[str, int]]]  # path -> each line, with the entry that added it
 
@@ -103,7 +103,7 @@ def _traced(before: list[tuple[str, int]], lines: list[str], number: int) -> lis
 
 def rollback(run: Run, number: int | None) -> Entry:
     """Make an earlier skill the current one, as a new entry. No number: undo the last change."""
-    with run.locked():
+    with run.locked(PATIENCE):
         if number is None:
             changed = [entry.number for entry in run.journal.entries() if entry.changed]
             if not changed:
