@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 
-from world import World, answer_to, between, skill_reply
+from world import TOPICS, World, answer_to, between, make_tasks, skill_reply, solve
 
 import sspe
 from sspe.core.data import Execution, Outcome, Score, Task, seeded
@@ -110,3 +110,34 @@ def rare_faults(folder, seed, gate="careful"):
             live.step()
         live.step(flush=True)
         return sum(f"Know {topic}." in first.skill for topic in FAULTS), "Know fjord." in live.skill
+
+
+class Teacher(World):
+    """Has one revision for each group, and no repair, so a false alarm costs it the group."""
+
+    def propose(self, prompt):
+        lines = between("skill", super().propose(prompt)).splitlines()
+        return skill_reply("\n".join(dict.fromkeys(lines)))
+
+    def project(self, prompt):
+        return "<no-update>no idea</no-update>"
+
+
+def small_model(folder, seed, stream, bank):
+    """Three small groups, and an agent like a small model at temperature 0.
+
+    A group's rule lifts it from 20% to 70%. Any other new line flips about one task in nine, and
+    a closing line one in thirty. Returns the groups that were learnt, and the result.
+    """
+
+    async def agent(skill, task):
+        rules = re.findall(r"Know \w+", skill)
+        level = seeded(seed, task.input).gauss(-0.9, 1)
+        level += seeded(seed, task.input, rules).gauss(0, 0.35)
+        level += seeded(seed, task.input, str(skill)).gauss(0, 0.1)
+        level += 1.45 * (solve(skill, task.input) != "no idea")
+        return answer_to(task.input) if level > 0 else "wrong"
+
+    tasks = make_tasks(stream=stream, bank=bank, held_out=0)
+    result = sspe.evolve(tasks, run=folder, model=Teacher(), agent=agent, skill="Be good.\n")
+    return sum(f"Know {topic}." in result.skill for topic in TOPICS[:3]), result

@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import mean
 
 import pytest
-from noise import Flipping, gain_trial, harm_trial, rare_faults
+from noise import Flipping, gain_trial, harm_trial, rare_faults, small_model
 from test_algorithm import entries, oldest
 from world import TOPICS, World, agent, answer_to, between, make_tasks, skill_reply, solve
 
@@ -12,6 +12,7 @@ import sspe
 from sspe.core.data import seeded
 from sspe.core.entries import Cause
 from sspe.core.sequential import Plan, SignTest
+from sspe.methods.agent_kinds import Conduct, Kind
 from sspe.methods.gates import careful
 from sspe.methods.gates.gain import GAIN
 
@@ -86,6 +87,21 @@ def test_a_chaotic_agent_learns_though_every_rewording_breaks_some_tasks():
     audits = [a for e in entries() if e.admitted for a in e.admitted.audits]
     assert any(audit.broke for audit in audits)
     assert {pair.runs for audit in audits for pair in audit.pairs} == {2}
+
+
+@pytest.mark.parametrize(("seed", "stream", "bank"), [(101, 12, 5), (103, 12, 5), (100, 30, 12)])
+def test_a_small_model_learns_though_a_closing_line_hardly_moves_it(seed, stream, bank):
+    learnt, _ = small_model(Path("run"), seed, stream, bank)
+    assert learnt == 3
+    audits = [a for e in entries() if e.admitted for a in e.admitted.audits]
+    assert any(audit.broke for audit in audits if audit.role == "historical")
+    assert {pair.runs for audit in audits for pair in audit.pairs} == {2}
+
+
+@pytest.mark.parametrize(("disagreements", "kind"), [(1, Kind.CHAOTIC), (3, Kind.NOISY)])
+def test_reruns_that_nearly_always_agree_are_not_counted_as_evidence(disagreements, kind):
+    conduct = Conduct(agreements=16, disagreements=disagreements)
+    assert (conduct.kind, conduct.proved) == (kind, False)
 
 
 @pytest.mark.parametrize("careful_repair", [True, False])

@@ -199,7 +199,12 @@ class Careful:
         if overdue >= 0 and account.rested < min(LONGEST_REST, 2 ** (overdue + 1)):
             account.rested += 1
             return Cause.RESTING
-        return failed
+        return self._to_show(pool, failed)
+
+    def _to_show(self, pool: Evidence, failures: list[Episode]) -> list[Episode]:
+        """Only a repeatable agent's gain may rest on tasks that were shown."""
+        exact = self._kind([pool.handle]) == Kind.REPEATABLE
+        return failures if exact or self.step.catalog.in_sample else pool.sparing(failures)
 
     def _is_suspect(self, pool: Evidence, task: Task) -> bool:
         return pool.note(task).suspect and task in doubts.suspects(pool.account, pool.tasks)
@@ -221,7 +226,7 @@ class Careful:
             for task, outcome in zip(tasks, outcomes, strict=True):
                 if pool.see(task, outcome, skill.digest).fails and not self._is_suspect(pool, task):
                     episodes.append(Episode(task, outcome, skill.digest))
-        return episodes
+        return self._to_show(pool, episodes)
 
     def _briefed(self, episodes: Sequence[Episode], current: Sequence[str]) -> Brief:
         accounts = [self.ledger.account(handle) for handle in current]

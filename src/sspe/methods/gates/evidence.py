@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-from sspe.core.data import Outcome, Task, seeded
+from sspe.core.data import Episode, Outcome, Task, seeded
 from sspe.core.entries import NOTICEABLE
 from sspe.core.likeness import Likeness
 from sspe.methods.agent_kinds import Kind
@@ -102,11 +102,20 @@ class Evidence:
         return list({task.identity: task for task in mixed}.values())
 
     def open_failures(self) -> Sequence[Task]:
-        """Stream tasks that failed when last run, the least shown first."""
-        placements = self.step.catalog.placements
+        """Stream tasks that failed when last run: the least shown first, and then the newest."""
+        placements, tasks = self.step.catalog.placements, {t.identity: t for t in self.tasks}
         failing = [
-            task
-            for task in self.tasks
-            if self.note(task).fails and placements[task.identity].role == "stream"
+            tasks[identity]
+            for identity, note in reversed(self.account.notes.items())
+            if note.fails and identity in tasks and placements[identity].role == "stream"
         ]
         return sorted(failing, key=lambda task: (self.note(task).shown, self.note(task).now))
+
+    def sparing(self, failures: Sequence[Episode]) -> list[Episode]:
+        """At most half of any set of like tasks, so that the others can judge the fix."""
+        shown: dict[str, Episode] = {}
+        for episode in failures:
+            like = self.likeness.like(episode.task) if shown else {}
+            if len(like.keys() & shown.keys()) < max(1, (len(like) + 1) // 2):
+                shown[episode.task.identity] = episode
+        return list(shown.values())

@@ -12,18 +12,19 @@ from sspe.methods.candidate import Candidate, Goal, Ruling
 from sspe.methods.cases import in_turn
 from sspe.methods.gates.base import Suite
 from sspe.methods.gates.doubts import suspects
-from sspe.methods.gates.duel import Duel
+from sspe.methods.gates.duel import Duel, change
 from sspe.methods.gates.evidence import Evidence
 from sspe.methods.gates.gain import (
     FAILING,
     FEWEST_FIXED,
     GAIN,
+    MOST_FAILURES,
     RESTORATION,
     exact_gain,
     fixed_among,
     sampled_gain,
 )
-from sspe.methods.gates.harm import LEANING, breadth, exact_harm, sampled_harm
+from sspe.methods.gates.harm import LEANING, RUIN_TASKS, breadth, exact_harm, sampled_harm
 from sspe.methods.step import Step
 
 MOST_SHOWN_BROKEN, MOST_SHOWN_FIXED = 6, 2
@@ -55,7 +56,32 @@ class Trial:
         if ruling and ruling.verdict.cause == Cause.HARM:
             broken = [self.duel.tasks[p.task] for p in in_turn(a.broke for a in ruling.audits)]
             await self.kinds.examine(self.duel.parent, self.duel.candidate, broken, broken)
+            await self._seek_stray_fixes(ruling.audits)
         return ruling if self.kinds.of(self.tasks) == self.kind else None
+
+    async def _seek_stray_fixes(self, audits: Sequence[Audit]) -> None:
+        """An edit that flips a bystander's tasks both ways shows the agent to be chaotic.
+
+        A closing line may be too slight a rewording to show it, and a few flips would then refuse
+        every revision.
+        """
+        if not self.exact or self.suite.goal != Goal.GAIN:
+            return
+        used = self.candidate.shown | self.duel.tasks.keys()
+        queues = [
+            [
+                task
+                for task in self.evidence(audit.bank).tasks
+                if self.kinds.may_stray(task) and task.identity not in used
+            ]
+            for audit in audits
+            for lost in [len(audit.broke)]
+            if audit.role == "historical" and 0 < lost < max(RUIN_TASKS, len(audit.pairs) / 2)
+        ]
+        failing = in_turn(await self.duel.pick(queues[:2], MOST_FAILURES, most=FAILING))
+        tasks = failing[:MOST_FAILURES]
+        for task, bout in zip(tasks, await self.duel.run(tasks), strict=True):
+            self.kinds.note_stray(task, fixed=change(bout) >= NOTICEABLE)
 
     async def _audit(self) -> Ruling | None:
         suite = self.suite
@@ -118,7 +144,7 @@ class Trial:
     async def _examine_gain(self) -> None:
         tasks = [task for handle in self.suite.current for task in self._gained(handle)]
         changes = self.duel.changes(tasks)
-        moved = [t for t, change in zip(tasks, changes, strict=True) if abs(change) >= NOTICEABLE]
+        moved = [t for t, size in zip(tasks, changes, strict=True) if abs(size) >= NOTICEABLE]
         # A rewording flips some tasks, and never all.
         doubtful = moved if len(moved) < len(tasks) else []
         await self.kinds.examine(self.duel.parent, self.duel.candidate, moved, doubtful)
