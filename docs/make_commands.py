@@ -92,7 +92,7 @@ def _summary(taken):
 def _usage(parameter):
     if parameter.param_type_name == "argument":
         name = parameter.metavar or parameter.name.upper()
-        return name if parameter.required else f"[{name}]"
+        return name if parameter.required or name.startswith("[") else f"[{name}]"
     return parameter.get_help_record(CONTEXT)[0]
 
 

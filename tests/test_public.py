@@ -57,3 +57,8 @@ def test_a_program_written_for_the_first_release_still_works(serve):
     ran = subprocess.run(program, capture_output=True, encoding="utf-8")
     assert ran.returncode == 0, ran.stderr
     assert ran.stdout.split()[-1] == "benchmarks"
+
+
+if __name__ == "__main__":  # adds to the list, and never takes from it
+    listed = surface().union(RELEASED.read_text(encoding="utf-8").splitlines())
+    RELEASED.write_text("".join(f"{name}\n" for name in sorted(listed)), encoding="utf-8")

@@ -13,6 +13,7 @@ from test_rules import evolve
 from world import TOPICS, World, agent, make_tasks, write_tasks
 
 import sspe
+from sspe.store.folder import Run
 
 
 def test_the_same_command_costs_nothing_and_then_takes_added_tasks(cli, serve, task_file):
@@ -148,6 +149,27 @@ def test_eval_takes_a_split_and_a_runs_skill(cli, serve, task_file):
     command = ["eval", task_file, "--run", "run", "--split", "test", "--json"]
     assert [cli(*command).json[key] for key in ("tasks", "accuracy")] == [12, 1]
     assert cli(*command, "--no-skill").json["accuracy"] == 0
+
+
+def test_eval_of_a_run_reports_only_its_own_spending():
+    assert evolve(World()).rollouts > 3
+    new = make_tasks(TOPICS[3:4])[:3]
+    spent = [sspe.evaluate(new, run="run", model=World(), agent=agent) for _ in "12"]
+    assert [(each.rollouts, each.model_calls) for each in spent] == [(3, 0), (0, 0)]
+
+
+def test_which_tasks_are_retired_does_not_depend_on_the_working_folder(monkeypatch):
+    def retired(tasks, run):
+        sspe.evolve(tasks, run=run, model=World(), agent=agent)
+        with Run(Path(run)) as opened:
+            return [p.task.id for p in opened.catalog.placements.values() if p.retired]
+
+    tasks = make_tasks(TOPICS[:1])
+    assert retired(write_tasks(Path("t.jsonl"), tasks), "run") == []
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    assert retired(write_tasks(Path("t.jsonl"), tasks[2:]), "../run") == []  # another file
+    assert retired(write_tasks(Path("../t.jsonl"), tasks[1:]), "../run") == [tasks[0]["id"]]
 
 
 def test_a_tasks_image_reaches_the_model(serve):

@@ -6,7 +6,6 @@ from typing import Any, Literal
 from sspe.core.errors import InputError
 
 OBJECT_MARK = "object:"
-REPAIRS = {"careful": 3, "paper": 1}  # by default
 # How a run treats an option on resume. fixed: a change is refused. kept: remembered, and a change
 # is named. once: applies to this command only.
 Memory = Literal["fixed", "kept", "once"]
@@ -141,7 +140,8 @@ class MethodOptions:
 
     @property
     def repairs(self) -> int:
-        return REPAIRS[self.gate] if self.projections is None else self.projections
+        default = 1 if self.gate == "paper" else 3
+        return default if self.projections is None else self.projections
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,14 @@
 """Gates, by the names that users give them."""
 
-from collections.abc import Callable
+import importlib
 
 from sspe.methods.gates.base import Gate
-from sspe.methods.gates.careful import Careful
-from sspe.methods.gates.paper import Paper
 from sspe.methods.memory import Memory
 from sspe.methods.step import Step
 
-GATES: dict[str, Callable[[Step, Memory], Gate]] = {"careful": Careful, "paper": Paper}
+
+def make_gate(step: Step, memory: Memory) -> Gate:
+    """`--gate careful` is the class `Careful` in `careful.py`."""
+    name = step.settings.gate
+    gate: Gate = getattr(importlib.import_module(f"{__name__}.{name}"), name.title())(step, memory)
+    return gate
