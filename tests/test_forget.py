@@ -15,7 +15,16 @@ from sspe.store.folder import Run
 
 NAME, CARD, FETCHED, NOTE = "Ødegård-Quillfeather", "4929-7731-5508", "Wrenhollow", "Zanzibarite"
 PRIVATE = f'for "{NAME}",\ncard {CARD}, who cannot pay this month'
-TRACES = ["Quillfe", "degård", "deg\\u00e5rd", "4929-", "7731-", "-5508", "cannot pay this", FETCHED]
+TRACES = [
+    "Quillfe",
+    "degård",
+    "deg\\u00e5rd",
+    "4929-",
+    "7731-",
+    "-5508",
+    "cannot pay this",
+    FETCHED,
+]
 
 
 def left(*traces):

@@ -292,7 +292,9 @@ class Rollouts:
                 async with self.budget.slot():
                     score = await self.scorer_for(task).score(task, recorded.execution)
             self.journal.append("execution", key, recorded.execution)
-            self.journal.append("score", key, Scored(execution=key, score=score, task=task.identity))
+            self.journal.append(
+                "score", key, Scored(execution=key, score=score, task=task.identity)
+            )
         return self.journal.outcome(key)
 
     def _is_corrected(self, stored: Outcome, recorded: Recorded) -> bool:

@@ -173,7 +173,9 @@ class Session:
             await self.notice_drift(every=RECHECK_ENTRIES)
         return await self.steps(exhaustive=flush, most=most)
 
-    async def steps(self, *, exhaustive: bool = True, most: int | None = None) -> list[StepFinished]:
+    async def steps(
+        self, *, exhaustive: bool = True, most: int | None = None
+    ) -> list[StepFinished]:
         """Until nothing is left to try. `exhaustive`: no more tasks are expected."""
         taken: list[StepFinished] = []
         while len(taken) != most and (change := await self.propose(exhaustive=exhaustive)):
