@@ -52,6 +52,18 @@ class Odds:
         return Duel(self, Skill.of("parent"), Skill.of("candidate"))
 
 
+class Levels(Odds):
+    """A small model at temperature 0: it repeats, and any edit flips about one task in seven."""
+
+    async def run(self, jobs, control=None):
+        keys = [(job.skill.body, job.task.input) for job in jobs]
+        for skill, text in (key for key in keys if key not in self.results):
+            level = self.ease.setdefault(text, self.rng.gauss(self.level, 1))
+            level += self.shifts.get(text.split()[0], 0) * (skill == "candidate")
+            self.results[skill, text] = OUTCOMES[self.rng.gauss(level, 0.35) > 0]
+        return [self.results[key] for key in keys]
+
+
 OUTCOMES = [Outcome(Execution(), Score(hard=passed), "") for passed in (False, True)]
 
 
@@ -71,6 +83,20 @@ def harm_trial(seed, shift, size=72, reruns=True):
     odds, orders = Odds(seed, 2, {"a": shift}), {name: group(name, size) for name in "abcd"}
     harm = asyncio.run(sampled_harm(odds.duel(), orders, 1, {}, reruns=reruns))
     return bool(harm.harmed), len(odds.results)
+
+
+def small_gain_trial(seed, shift, size):
+    """For a small model. The parent passes 10%, and a shift of 1.75 makes that 65%."""
+    levels = Levels(seed, -1.35, {"own": shift})
+    gain = asyncio.run(sampled_gain(levels.duel(), group("own", size), GAIN, reruns=False))
+    return gain.shown, len(levels.results)
+
+
+def small_harm_trial(seed, shift, size):
+    """For a small model, and one group. The parent passes 65%, and a shift of -0.9 halves that."""
+    levels = Levels(seed, 0.4, {"a": shift})
+    harm = asyncio.run(sampled_harm(levels.duel(), {"a": group("a", size)}, 1, {}, reruns=False))
+    return bool(harm.harmed), len(levels.results)
 
 
 class Mender(World):

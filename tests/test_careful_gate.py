@@ -4,7 +4,15 @@ from pathlib import Path
 from statistics import mean
 
 import pytest
-from noise import Flipping, gain_trial, harm_trial, rare_faults, small_model
+from noise import (
+    Flipping,
+    gain_trial,
+    harm_trial,
+    rare_faults,
+    small_gain_trial,
+    small_harm_trial,
+    small_model,
+)
 from test_algorithm import entries, oldest
 from world import TOPICS, World, agent, answer_to, between, make_tasks, skill_reply, solve
 
@@ -29,6 +37,19 @@ from sspe.methods.gates.gain import GAIN
 )
 def test_luck_does_not_fool_it(trial, shift, low, high, reruns):
     assert low <= mean(trial(seed, shift, reruns=reruns)[0] for seed in range(120)) <= high
+
+
+@pytest.mark.parametrize(
+    ("trial", "shift", "size", "low", "high"),
+    [
+        (small_gain_trial, 0, 9, 0, 0.05),
+        (small_gain_trial, 1.75, 9, 0.9, 1),
+        (small_harm_trial, 0, 17, 0, 0.07),
+        (small_harm_trial, -0.9, 17, 0.87, 1),
+    ],
+)
+def test_a_small_group_is_enough_for_a_large_change(trial, shift, size, low, high):
+    assert low <= mean(trial(seed, shift, size)[0] for seed in range(200)) <= high
 
 
 def test_looking_early_keeps_the_error_within_the_plan():

@@ -45,6 +45,11 @@ class Conduct(BaseModel):
     def proved(self) -> bool:
         return self.agreements >= PROOF_RERUNS + self.disagreements * SELDOM
 
+    @property
+    def settled(self) -> bool:
+        """No re-run could matter: the tests for a chaotic agent hold for a noisy one too."""
+        return self.kind == Kind.NOISY or (self.kind == Kind.CHAOTIC and self.proved)
+
 
 def reworded(skill: Skill, number: int = 1) -> Skill:
     """The same instructions in another wording for each number from 1."""
@@ -75,7 +80,7 @@ class AgentKinds:
         self, parent: Skill, candidate: Skill, moved: Sequence[Task], doubtful: Sequence[Task]
     ) -> None:
         """Run again some tasks on which the skills differed, and some doubtful ones reworded."""
-        tasks = [t for t in moved if self._conduct(t).kind != Kind.NOISY]
+        tasks = [t for t in moved if not self._conduct(t).settled]
         unproved = [t for t in tasks if not self._conduct(t).proved]
         repeated = [
             Job(skill, task, 1)

@@ -17,6 +17,7 @@ SPREAD_LOSS = Plan(early=(), error=0.05, most=0)  # one look at all capabilities
 TRADE = 3  # a capability may lose one point for this many that it gains
 LEANING = 2  # tasks lost on balance, from which a capability is looked at further
 RUIN_TASKS = 4  # lost on balance, before half a score lost counts without a clear test
+FEW_LOST, FEW_KEPT = 3, 0.75  # likewise, and the share kept, when a capability runs out of tasks
 Orders = Mapping[str, Sequence[Task]]
 
 
@@ -69,7 +70,9 @@ class _Watch:
         if self.loss.clear or not self.spent or self.loss.net <= 0:
             return self.loss.clear
         ruined = self.kept.looks_ruined and self.loss.net >= RUIN_TASKS
-        return ruined or self.loss.passes
+        # A dozen tasks seldom prove a loss, and a false alarm costs only a repair.
+        sunk = self.loss.net >= FEW_LOST and self.kept.new <= FEW_KEPT * self.kept.old
+        return ruined or self.loss.passes or (sunk and len(self.loss.changes) < LOSS.most)
 
     def settled(self, least: int) -> bool:
         compared, lost = len(self.loss.changes), self.loss.net

@@ -172,13 +172,17 @@ class Trial:
         broken = {p.task for attempt in self.earlier for a in attempt.audits for p in a.broke}
         rotation = self.step.settings.seed, self.step.index, self.candidate.skill.digest
         # Where results can be luck, a task that a repair was fitted to would flatter it.
-        barred = frozenset() if self.exact else self.candidate.shown
+        # It comes last, since it may be broken still.
+        fitted = frozenset() if self.exact else self.candidate.shown
         orders = {
-            handle: [
-                task
-                for task in self.evidence(handle).for_harm(self.kind, broken, rotation)
-                if not duel.runs(task) and task.identity not in barred
-            ]
+            handle: sorted(
+                (
+                    task
+                    for task in self.evidence(handle).for_harm(self.kind, broken, rotation)
+                    if not duel.runs(task) and task.identity not in fitted - broken
+                ),
+                key=lambda task: task.identity in fitted,
+            )
             for handle in handles
         }
         gained = {handle: self._gained(handle) for handle in suite.current if handle in handles}
