@@ -71,7 +71,9 @@ class FirefoxPage:
         self.click(f"{selector} [value='{value}']")
 
     def fill(self, selector, text):
-        self._find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text)
+        field = self._find(selector)
+        field.clear()
+        field.send_keys(text)
 
     def press(self, selector, keys):
         named = {"Control": Keys.CONTROL, "Enter": Keys.ENTER}

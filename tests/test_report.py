@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from sspe.extend import Update
 from sspe.front.report.details import Limits
 from sspe.front.report.reading import Reading
 from sspe.front.report.timeline import Timeline, moved
+from sspe.session.approvals import Approvals
 from sspe.store.folder import Run
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -58,7 +60,7 @@ def test_a_capability_has_a_history_and_its_best(options):
     name = "C2" if "discover" in options else "team1"
     assert history(name) == {1: 0, 2: 1, 3: 1}
     text = words("capabilities")
-    assert "100% now best 100%, after step" in text
+    assert re.search(r"100% now \(\d\d%.100%\) best 100%, after step", text)
     assert re.search(r"on \d+ of 12 tasks", text)
     assert "rough 95% range" in text
 
@@ -95,10 +97,22 @@ def test_forgetting_is_the_first_thing_said():
     tasks = make_tasks(["amber", "birch"], stream=16)
     options = {"model": World(harms=min), "agent": agent, "gate": "paper", "order": "recurrent"}
     sspe.evolve(tasks, run="run", method="sspe-nohistory", **options)
-    assert "Did anything get worse? Yes" in words("answer")
-    assert "team0 is below its best: 0% now, against 100% after step 1" in words("answer")
+    text = words("answer")
+    assert text.startswith("Did anything get worse? Yes, some tasks did, in team0")
+    assert "team0 is below its best: 0% now, against 100% after step 1" in text
+    assert "4 tasks passed with an earlier skill, and failed when last run. See step 2." in text
+    assert tagged("worse") == {"id0x16", "id0x17", "id0x18", "id0x19"}
+    assert "With this skill, team0 fails 4 tasks that it had passed" in words("steps")
+    assert 'class="spot fell" href="#entry-2"' in page_of()
     scores = list(history("team0").values())
     assert (scores[0], max(scores), scores[-1]) == (0, 1, 0)
+
+
+def test_a_capability_that_was_never_tested_again_is_not_called_safe():
+    evolve(2, method="sspe-nohistory", gate="paper")
+    text = words("answer")
+    assert "worse? No loss was found in what was tested" in text
+    assert "No step has run the current skill on team0" in text
 
 
 def test_a_loss_on_held_out_tasks_is_named():
@@ -113,13 +127,14 @@ def test_a_loss_on_held_out_tasks_is_named():
     text = words("answer")
     assert "Did anything get worse? Yes: team0 did" in text
     assert "team0 fell from 100% to 0% on 12 held-out tasks." in text
-    assert "Your line was removed: Know amber." in text
+    assert "Your line was removed: Know amber. See step 1." in text
+    assert re.search("Removed your lines .* removes what you wrote: Know amber.", words("steps"))
     assert len(tagged("worse")) == 12
 
 
 def test_a_step_that_was_kept_though_it_broke_tasks_is_flagged():
     kept_though_it_broke()
-    assert "Yes, some tasks did 1 kept change broke 1 task. Still broken" in words("answer")
+    assert "did, in team0 1 kept change broke 1 task. 1 task was still broken" in words("answer")
     assert "Broke 1 task Kept" in words("steps")
     assert "Kept, though it broke 1 task: id0x8." in words("steps")
     assert tagged("worse") == {"id0x8"}
@@ -158,6 +173,27 @@ def test_a_measurement_of_an_older_skill_says_so_first(cli):
     assert "The skill is better" not in words()
     assert any("-Know cedar." in text for text in data()["texts"])
     assert history("team2")[4] == 0
+    assert re.search("Rollback 4 .* Loss found later By hand", words("steps"))
+
+
+def test_a_run_that_has_gone_on_without_changing_the_skill_says_so_first():
+    evolve(1)
+    with Run(Path("run")) as run, run.locked():
+        run.seal("revisit", run.skill, Findings(cause=Cause.RESTING))
+    assert words("answer").startswith("The run has gone on since its held-out score, taken after")
+    assert "Revisit 2 resting" in words("steps")
+
+
+def test_hand_edits_and_shortenings(cli):
+    evolve(1)
+    Path("run/SKILL.md").write_text("Know amber.\n" * 30, encoding="utf-8")
+    with Run(Path("run")) as run, run.locked():
+        pass
+    assert "worse? Not known: changes went untested" in words("answer")
+    assert re.search("Hand edit 2 .* By hand", words("steps"))
+    sspe.compact(run="run", model=World(), agent=agent)
+    assert re.search("Shortening 3 keep only the rules Kept ", words("steps"))
+    assert "After shortening 3 (current)" in data()["versions"]
 
 
 def test_small_and_in_sample_gains_are_not_called_sure():
@@ -189,16 +225,23 @@ def test_baselines_have_reports_and_histories(cli, method):
 
 
 @pytest.mark.parametrize("name", ["1", "1-stopped", "1-live"])
-def test_runs_of_format_1(name):
-    shutil.copytree(FIXTURES / f"run-format-{name}", "run")
+def test_runs_of_format_1_are_told_and_left_as_they_are(cli, name):
+    def files(folder):
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    stored = FIXTURES / f"run-format-{name}"
+    shutil.copytree(stored, "run")
+    assert cli("report", "--run", "run", "--out", "out.html").status == 0
+    assert files(Path("run")) == files(stored)
     assert "Time taken Not recorded" in words()
-    assert "now best" in words("capabilities")
+    assert re.search(r"% now \S+ best \d+%", words("capabilities"))
     assert name != "1" or "In 2 steps, a repair was then kept" in words("answer")
     assert name != "1-stopped" or words("answer").startswith("This run is not finished")
 
 
 def test_a_known_cost_is_given_with_the_date_and_the_time_taken(monkeypatch):
-    clock = [datetime(2031, 3, 4, 12).timestamp()]
+    began = datetime(2031, 3, 4, 12).timestamp()
+    clock = [began]
     monkeypatch.setattr(time, "time", lambda: clock[0])
 
     async def priced(skill, task):
@@ -212,11 +255,16 @@ def test_a_known_cost_is_given_with_the_date_and_the_time_taken(monkeypatch):
     assert "had no price" in text
     assert f"Time taken {spent} min 0 s from 2031-03-04 12:00" in text
     assert "a task takes 300 tokens (was 100 tokens), $0.25 (was $0.25)" in text
-    assert "tokens more than doubled" in words("steps")
+    assert all("tokens more than doubled" in words(part) for part in ("steps", "score"))
+    assert "twice what it did at the start: 300 tokens (was 100 tokens)." in words("answer")
 
     clock[0] += 86400
     evolve(2, agent=priced)
-    assert re.search(r"Time taken (\d+ min|1 h).* without pauses", words("score"))
+    hours, minutes = re.search(
+        r"taken (\d+) h (\d+) min .* without pauses", words("score")
+    ).groups()
+    worked = (clock[0] - began - 86400) / 60
+    assert spent < 60 * int(hours) + int(minutes) <= worked
 
 
 def test_the_papers_terms_are_absent_or_explained_in_place():
@@ -269,6 +317,15 @@ def test_a_change_that_waits_and_what_became_of_it(cli):
     assert history("team0") == {0: 0, 4: 1}
 
 
+def test_an_approved_change_that_failed_its_new_test_is_not_called_kept():
+    evolve(1, approve=True)
+    with Run(Path("run")) as run, run.locked():
+        approvals = Approvals(run)
+        change = approvals.find(1)
+        approvals.commit(replace(change, skill=change.parent, findings=Findings(reason="it loses")))
+    assert re.search("Step 1 .* Approved, not kept .* failed its new test", words("steps"))
+
+
 def test_conflicts_and_suspects():
     options = {"model": Refusing(), "agent": obedient, "skill": "Help.\n"}
     sspe.evolve(refunds(0, 60, "yes"), run="run", **options)
@@ -314,10 +371,10 @@ def test_past_its_size_it_says_what_it_left_out_and_how_to_get_it(cli, monkeypat
     evolve(agent=wordy, projections=0)
     assert "leaves some things out" not in words()
     whole, failing = data(), tagged("fails")
-    monkeypatch.setattr("sspe.front.report.LIMITS", Limits(steps=2, tasks=40, characters=20_000))
+    monkeypatch.setattr("sspe.front.report.LIMITS", Limits(steps=2, tasks=44, characters=20_000))
     text, cut = words("answer"), data()
-    assert re.search(r"first \d steps?.* lacks 8 tasks.* cuts \d+ long texts to \d+ char", text)
-    assert (len(cut["tasks"]), tagged("fails")) == (40, failing)
+    assert re.search(r"first \d steps?.* lacks 4 tasks.* cuts \d+ long texts to \d+ char", text)
+    assert (len(cut["tasks"]), tagged("fails")) == (44, failing)
     assert sum(map(len, cut["texts"])) < 22_000 < sum(map(len, whole["texts"]))
     assert 'href="#entry-1"' not in page_of()
     assert cli(*text.partition("For all of it: sspe ")[2].split()[:4]).status == 0

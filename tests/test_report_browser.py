@@ -38,7 +38,8 @@ def story(tmp_path_factory):
 
     class Wordy(World):
         def propose(self, prompt):
-            return super().propose(prompt).replace("Know amber.", f"Know amber.\n{RULES}", 1)
+            rules = "" if "Rule 1." in prompt else RULES
+            return super().propose(prompt).replace("Know amber.\n", f"Know amber.\n{rules}", 1)
 
     async def wordy(skill, task):
         return (await fragile(skill, task)).replace("muddled", LONG)
@@ -57,7 +58,7 @@ def odd(tmp_path_factory):
 
     tasks = [
         task | {"id": ODD, "group": task["group"] + ODD, "input": f"{task['input']} {LONG}"}
-        for task in make_tasks(["amber", "birch"], stream=2, bank=2, held_out=1)
+        for task in make_tasks(["amber", "birch"], stream=3, bank=2, held_out=1)
     ]
     tasks = [task | {"expected": "codedrowz"} for task in tasks]
     folder, model = tmp_path_factory.mktemp("odd"), World(lambda known: known[0])
@@ -120,6 +121,22 @@ def soon(page, check):
     while not check() and time.monotonic() < deadline:
         page.evaluate("new Promise(done => setTimeout(done, 50))")
     return check()
+
+
+def test_a_capability_is_drawn_over_the_run_beside_its_best(open_page, story):
+    page = open_page(story[1])
+    chart, line, band, mark = (
+        each(page, f".capability {part}", "e.getBoundingClientRect().toJSON()")[0]
+        for part in (".chart svg", ".fresh", ".band", ".broke")
+    )
+    assert line["width"] == pytest.approx(chart["width"], abs=12)
+    assert line["bottom"] >= chart["bottom"] - 1  # it began at 0%
+    assert band["height"] > 0.9 * chart["height"]
+    assert mark["x"] + mark["width"] / 2 == pytest.approx(
+        chart["x"] + chart["width"] * 2 / 3, abs=2
+    )
+    assert mark["y"] + mark["height"] / 2 == pytest.approx(chart["y"] + chart["height"] / 4, abs=2)
+    assert page.inner_text(".standing").startswith("75% now (30%\u201395%)\nbest 75%")
 
 
 def test_marks_and_filters_lead_to_the_breaks(open_page, story):

@@ -38,10 +38,11 @@ UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 
 
 def render(run: Run, banner: str = "", *, full: bool = False) -> str:
-    """`banner` stands at the top of the page. A `full` page leaves nothing out."""
+    """`banner` is plain text that stands first on the page. A `full` page leaves nothing out."""
     reading, hidden = Reading(run), secrets()
     limits = Limits() if full else LIMITS
-    timeline, steps = Timeline(reading), step_views(reading)
+    timeline = Timeline(reading)
+    steps = step_views(reading, timeline)
     listed = steps[-(limits.steps or len(steps)) :]
     found = answer(reading, timeline, steps)
     details = Details(reading, timeline, found, listed, limits)

@@ -26,25 +26,33 @@ class Answer:
     lost: set[str]  # held-out tasks that passed at the start, and fail now
     broke: set[str]  # tasks that kept changes broke
     still_broken: set[str]
+    forgotten: set[str]  # others that once passed and now fail, where a capability has fallen
+    touched: list[str]  # the capabilities and groups in which anything is worse
     breaking: list[StepView]
     untested: list[StepView]
     tested: int  # kept changes
     stopped: int  # revisions
     repaired: int  # steps
     dearer: list[StepView]  # kept changes that doubled what a task takes
-    removed: list[str]  # the owner's lines that the skill now lacks
+    removed: dict[str, StepView]  # the owner's lines that the skill now lacks
     advice: str
 
     @property
+    def worse_tasks(self) -> set[str]:
+        return self.lost | self.still_broken | self.forgotten
+
+    @property
     def worse(self) -> str:
-        """yes: beyond chance. some: tasks were lost. unknown: nothing has looked."""
+        """yes: beyond chance. some: tasks were lost. unknown, partly: too little has looked."""
         if self.unchanged:
             return "unchanged"
         if self.levels["slipped"] or self.surely_lower:
             return "yes"
-        if self.levels["behind"] or self.lower or self.lost or self.still_broken:
+        if self.levels["behind"] or self.lower or self.worse_tasks:
             return "some"
-        return "unknown" if self.untested and (self.stale or not self.scores) else "no"
+        if self.untested and (self.stale or not self.scores):
+            return "unknown"
+        return "partly" if self.levels["unmeasured"] else "no"
 
 
 def answer(run: Reading, timeline: Timeline, steps: Sequence[StepView]) -> Answer:
@@ -57,34 +65,43 @@ def answer(run: Reading, timeline: Timeline, steps: Sequence[StepView]) -> Answe
     held_out = {task.identity for task in run.catalog.with_role("held_out")}
     had = {pair.task: value(pair.parent) for step in steps for pair in step.broke}
     kept = [(step, step.kept.attempt) for step in steps if step.kept]
-    removed = dict.fromkeys(line for _, attempt in kept for line in attempt.removed)
+    removed = {line: step for step, attempt in kept for line in attempt.removed}
     lines = set(run.current.lines())
+    levels = {
+        level: [name for name, each in known.items() if each.level == level]
+        for level in ("slipped", "behind", "unmeasured")
+    }
+    pairs_now = [] if stale else [pair for pair in pairs if run.is_active(pair.task)]
+    lost = {pair.task for pair in pairs_now if pair.parent.hard > pair.candidate.hard}
+    still_broken = {
+        task
+        for task, (_, mark) in timeline.latest.items()
+        if value(mark) <= had.get(task, 0) - NOTICEABLE or (had.get(task) == 1 and not mark.hard)
+    }
+    below = [*levels["slipped"], *levels["behind"]]
+    fallen = {*below, *(name for step in steps for name in step.falls)}
+    forgotten = {t for t in timeline.forgotten() - held_out if run.capability_of(t) in fallen}
+    of_tasks = sorted({*map(run.capability_of, lost | still_broken | forgotten)})
     return Answer(
         unchanged=not any(entry.changed for entry in entries),
         scores=scores,
         stale=stale,
         unscored=len(held_out - {pair.task for pair in pairs}),
-        levels={
-            level: [name for name, each in known.items() if each.level == level]
-            for level in ("slipped", "behind", "unmeasured")
-        },
+        levels=levels,
         lower=lower,
         surely_lower=[name for name, group in lower.items() if _is_surely_lower(group)],
-        lost={p.task for p in pairs if p.parent.hard > p.candidate.hard and not stale},
+        lost=lost,
         broke=set(had),
-        still_broken={
-            task
-            for task, (_, mark) in timeline.latest.items()
-            if value(mark) <= had.get(task, 0) - NOTICEABLE
-            or (had.get(task) == 1 and not mark.hard)
-        },
+        still_broken=still_broken,
+        forgotten=forgotten - still_broken - lost,
+        touched=[name for name in dict.fromkeys([*below, *lower, *of_tasks]) if name],
         breaking=[step for step in steps if step.broke],
         untested=[step for step in steps if step.untested],
         tested=sum(bool(attempt.audits) for _, attempt in kept),
         stopped=sum(revision.stopped for step in steps for revision in step.revisions),
         repaired=sum(step.repaired for step in steps),
         dearer=[step for step, attempt in kept if attempt.cost and attempt.cost.doubled],
-        removed=[line for line in removed if line not in lines],
+        removed={line: step for line, step in removed.items() if line not in lines},
         advice=_advice(run),
     )
 

@@ -22,7 +22,7 @@ class Spot:
     """A step to click on."""
 
     step: StepView
-    kind: str  # gain, broke, stopped or slip
+    kind: str  # gain, broke, stopped, slip or fell
     tasks: int
     x: float
     y: float
@@ -39,6 +39,11 @@ class Chart:
     line: str
     fresh: str
     spots: list[Spot]
+
+    @property
+    def likely(self) -> list[float]:
+        """The range of the present score."""
+        return [_bound(self.status.now or 0, self.status.compared, sign) for sign in (-1, 1)]
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ def _events(run: Reading, steps: Sequence[StepView]) -> dict[str, list[tuple[Ste
                     found[key] = max(tally.broke, found.get(key, 0))
                 elif tally.fixed and revision.kept:
                     found[name, "gain"] = tally.fixed
+        found |= {(name, "fell"): len(tasks) for name, tasks in step.falls.items()}
         for (name, kind), tasks in found.items():
             events[name].append((step, kind, tasks))
     return events
@@ -99,16 +105,16 @@ def _paths(points: Sequence[Point], last: int) -> tuple[str, str, str]:
         if following and following.entry > point.entry + 1:
             held.append((_x(following.entry - 1, last), point))
     line = [f"{x},{_y(point.score)}" for x, point in held]
-    low, high = ([f"{x},{_y(_bound(p, sign))}" for x, p in held] for sign in (-1, 1))
+    low, high = ([f"{x},{_y(_bound(p.score, p.tasks, s))}" for x, p in held] for s in (-1, 1))
     fresh = (f"M{a} {b}" for a, b, (_, p) in zip(line, line[1:], held[1:], strict=False) if p.fresh)
     return f"M{' '.join(high + low[::-1])}Z", f"M{' '.join(line)}", "".join(fresh)
 
 
-def _bound(point: Point, sign: int) -> float:
+def _bound(share: float, tasks: int, sign: int) -> float:
     """Wilson's interval at 95%."""
-    share, weight = point.score, Z_95**2 / max(1, point.tasks)
+    weight = Z_95**2 / max(1, tasks)
     margin = math.sqrt(max(0, weight * share * (1 - share)) + weight**2 / 4)
-    return (share + weight / 2 + sign * margin) / (1 + weight)
+    return round((share + weight / 2 + sign * margin) / (1 + weight), 6)
 
 
 def _x(number: int, last: int) -> float:

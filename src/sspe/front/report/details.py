@@ -102,7 +102,7 @@ class Details:
         sides = (task for c in run.status.conflicts for task in (*c.new, *c.old))
         failed = {task: skill == present for task, (skill, mark) in latest.items() if not mark.hard}
         return {
-            "worse": self.answer.lost | self.answer.still_broken,
+            "worse": self.answer.worse_tasks,
             "conflict": {task.identity for task in sides},
             "suspect": {task.identity for task in run.status.suspect_tasks},
             "broke": {p.task for step in steps for r in step.revisions for p in r.broke},
@@ -119,7 +119,8 @@ class Details:
         """In the order that they came."""
         tasks = self.run.catalog.placements
         first = [self._tags[tag] for tag in ("worse", "conflict", "suspect", "broke", "fails")]
-        ranked = sorted([*tasks][::-1], key=lambda task: [task not in each for each in first])
+        newest_first = [*tasks][::-1]
+        ranked = sorted(newest_first, key=lambda task: [task not in each for each in first])
         chosen = set(ranked[: self.limits.tasks])
         return {task: None for task in tasks if task in chosen}
 
@@ -149,14 +150,12 @@ class Details:
         for entry in entries:
             for number, attempt in enumerate(entry.findings.attempts):
                 title = f"Repair {number}" if number else "Revision"
-                fate = (
-                    "waits"
-                    if attempt is entry.admitted and entry.number in self.run.waiting
-                    else "not kept"
-                )
+                waits = attempt is entry.admitted and entry.number in self.run.waiting
+                where = self.run.title_of(entry.number).lower()
                 if attempt.skill not in kept:
-                    names.setdefault(attempt.skill, f"{title} in step {entry.number} ({fate})")
-            names.setdefault(entry.skill, f"After step {entry.number}")
+                    fate = "waits" if waits else "not kept"
+                    names.setdefault(attempt.skill, f"{title} in {where} ({fate})")
+            names.setdefault(entry.skill, self.run.after(entry.number).capitalize())
         names[entries[-1].skill] += " (current)"
         return names
 
@@ -228,6 +227,8 @@ def _room(texts: Iterable[str], most: int | None) -> int:
 
 
 def _input(task: Task) -> str:
+    if task.erased:
+        return "(erased by sspe forget)"
     more = [f"{name}: {given}" for name, given in task.shared_metadata.items()]
     more += [f"[file: {file.name}]" for file in task.files] + ["[image]"] * len(task.images)
     return "\n".join([task.text, *more])

@@ -13,6 +13,8 @@ from sspe.session.status import status_of
 from sspe.store.folder import Run
 from sspe.store.records import Epoch
 
+TITLES = {"compact": "Shortening", "edit": "Hand edit"}
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -34,7 +36,7 @@ class Reading:
         # In this order, each part can refer only to what is read after it, however the run goes on.
         self.status = status_of(run)
         self.waiting = Approvals(run).numbers()
-        self.approved = {one.entry: one.approved for _, one in journal.read("decision", Decision)}
+        decisions = [one for _, one in journal.read("decision", Decision)]
         self.measurements = [one for _, one in journal.read("held_out", Measurement)]
         self.entries = list(journal.entries())
         self.catalog = run.catalog
@@ -45,6 +47,11 @@ class Reading:
         self.result = cache(self._result)
         self.start, self.current = (self.skill(self.entries[end].skill) for end in (0, -1))
         self.steps = sum(entry.kind == "step" for entry in self.entries)
+        self.rejected = {one.entry for one in decisions if not one.approved}
+        # Each approval seals its decision and an entry, which tells whether the change went in.
+        approvals = (entry for entry in self.entries if entry.kind == "approval")
+        approved = (one.entry for one in decisions if one.approved)
+        self.approvals = dict(zip(approved, approvals, strict=False))
         self._merged = {old: new for e in self.entries for old, new in e.findings.merged.items()}
         self._filed = self._filing() if self.catalog.discover else {}
         self.name = cache(self._name)
@@ -63,6 +70,14 @@ class Reading:
         if not self.catalog.discover:
             return self.name(self.catalog.handle_of(self.catalog.task(identity)))
         return self.name(self._filed[identity]) if identity in self._filed else ""
+
+    def title_of(self, number: int) -> str:
+        kind = self.entries[number].kind
+        return f"{TITLES.get(kind, kind.capitalize())} {number}"
+
+    def after(self, number: int) -> str:
+        """When the skill of this entry came into use."""
+        return f"after {self.title_of(number).lower()}" if number else "at the start"
 
     def is_active(self, identity: str) -> bool:
         return not self.catalog.placements[identity].retired

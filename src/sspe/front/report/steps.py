@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sspe.core.entries import Attempt, Cause, Entry, Pair
 from sspe.front.report.reading import Reading
+from sspe.front.report.timeline import Timeline
 
-TITLES = {"compact": "Shortening"}
 NOT_TRIED = {
     Cause.NO_BANK: "no tasks are set aside to test a change on",
     Cause.NOTHING_FAILS: "no task failed",
@@ -46,14 +46,13 @@ class Revision:
 @dataclass(frozen=True)
 class StepView:
     entry: Entry
+    title: str
     names: list[str]  # of the batch's capabilities
     revisions: list[Revision]
     waits: bool
-    approved: bool | None  # what a person decided on its change
-
-    @property
-    def title(self) -> str:
-        return f"{TITLES.get(self.entry.kind, self.entry.kind.capitalize())} {self.entry.number}"
+    rejected: bool
+    approval: Entry | None  # the later entry in which a person approved its change
+    falls: dict[str, list[str]]  # by capability: tasks found later to fail under its skill
 
     @property
     def summary(self) -> str:
@@ -70,6 +69,12 @@ class StepView:
     def broke(self) -> list[Pair]:
         """What the change broke, though it was kept."""
         return self.kept.broke if self.kept else []
+
+    @property
+    def removed(self) -> tuple[str, ...]:
+        """The owner's lines that its change takes out, or will if it is approved."""
+        attempt = self.entry.admitted
+        return attempt.removed if attempt and (self.kept or self.waits) else ()
 
     @property
     def untested(self) -> bool:
@@ -91,8 +96,10 @@ class StepView:
             return "By hand", "plain"
         if self.waits:
             return "Waits for you", "warn"
-        if self.approved is not None:
-            return "Approved later" if self.approved else "Turned down", "plain"
+        if self.rejected or entry.kind == "rejection":
+            return "Turned down", "plain"
+        if self.approval:
+            return "Approved later" if self.approval.changed else "Approved, not kept", "plain"
         if self.untested:
             return "Kept untested", "warn"
         if entry.changed:
@@ -107,11 +114,13 @@ class StepView:
         """Those under which it is listed."""
         slipped = bool(self.entry.findings.slipped)
         found = {
-            "breaks": slipped or any(revision.broke for revision in self.revisions),
+            "breaks": slipped or bool(self.falls) or any(each.broke for each in self.revisions),
             "kept-broke": bool(self.broke),
             "stopped": any(revision.stopped for revision in self.revisions),
             "repaired": self.repaired,
             "slipped": slipped,
+            "fell": bool(self.falls),
+            "removed": bool(self.removed),
             "kept": self.entry.changed,
             "untested": self.untested,
             "waits": self.waits,
@@ -119,11 +128,11 @@ class StepView:
         return [name for name, applies in found.items() if applies]
 
 
-def step_views(run: Reading) -> list[StepView]:
-    return [_step_view(run, entry) for entry in run.entries[1:]]
+def step_views(run: Reading, timeline: Timeline) -> list[StepView]:
+    return [_step_view(run, timeline, entry) for entry in run.entries[1:]]
 
 
-def _step_view(run: Reading, entry: Entry) -> StepView:
+def _step_view(run: Reading, timeline: Timeline, entry: Entry) -> StepView:
     findings, revisions = entry.findings, list[Revision]()
     for attempt in findings.attempts:
         revisions.append(_revision(run, entry, attempt, revisions))
@@ -131,10 +140,13 @@ def _step_view(run: Reading, entry: Entry) -> StepView:
     names = [*map(run.name, handles)] or [run.capability_of(seen.task) for seen in entry.batch]
     return StepView(
         entry=entry,
+        title=run.title_of(entry.number),
         names=list(filter(None, dict.fromkeys(names))),
         revisions=revisions,
         waits=entry.number in run.waiting,
-        approved=run.approved.get(entry.number),
+        rejected=entry.number in run.rejected,
+        approval=run.approvals.get(entry.number),
+        falls=timeline.falls.get(entry.number, {}),
     )
 
 

@@ -15,6 +15,7 @@ from sspe.core.entries import Entry, Mark
 from sspe.front.report.reading import Reading
 
 Scores = dict[str, float]  # by task
+LEAST_FALL = 2  # tasks, net. One alone is too often noise to put on a chart.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Timeline:
         self.versions = [entry for entry in run.entries if entry.changed or not entry.number]
         self.points: dict[str, list[Point]] = {}  # by capability: one for each version
         self.averted: dict[tuple[int, str], float] = {}  # the lowest that a revision would give
+        # By entry and capability: tasks lost under its skill, which its own audits did not run.
+        self.falls: dict[int, dict[str, list[str]]] = defaultdict(dict)
         self._tested: dict[str, dict[str, Scores]] = defaultdict(lambda: defaultdict(dict))
         self._sampled: dict[tuple[str, str], list[float]] = defaultdict(list)  # in batches
         self._refused: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
@@ -67,14 +70,21 @@ class Timeline:
             self._take(entry)
         for name in self._tested:
             self.points[name] = self._points(name)
+            self._find_falls(name)
         self.latest = self._latest()
+
+    def forgotten(self) -> set[str]:
+        """Tasks that some version passed, and that failed when they were last run."""
+        passed = {t for skill in self._in_use for t, (_, m) in self._marks[skill].items() if m.hard}
+        return {task for task in passed if not self.latest[task][1].hard}
 
     def _take(self, entry: Entry) -> None:
         run, tried = self.run, {attempt.skill for attempt in entry.findings.attempts}
         for place, (skill, task, mark) in enumerate(marks_of(entry)):
             if run.is_active(task):
                 # A reply that was logged elsewhere counts for the skill that was then in use.
-                under = skill if skill and (skill in self._in_use or skill in tried) else entry.parent
+                known = skill in self._in_use or skill in tried
+                under = skill if skill and known else entry.parent
                 name = run.capability_of(task)
                 self._tested[name][under][task] = value(mark)
                 self._marks[under][task] = skill, mark
@@ -109,6 +119,18 @@ class Timeline:
                 count = sum(scores[task] == result for task, result in results.items())
             if scores:
                 yield version, scores, count
+
+    def _find_falls(self, name: str) -> None:
+        passed: dict[str, bool] = {}
+        for version in self.versions:
+            audits = version.admitted.audits if version.admitted else ()
+            audited = {pair.task for audit in audits for pair in audit.pairs}
+            passes = {task: score == 1 for task, score in self._tested[name][version.skill].items()}
+            turned = [t for t, now in passes.items() if passed.get(t, now) != now]
+            lost = [task for task in turned if passed[task] and task not in audited]
+            if len(lost) - sum(passes[task] for task in turned) >= LEAST_FALL:
+                self.falls[version.number][name] = lost
+            passed |= passes
 
     def _latest(self) -> dict[str, tuple[str | None, Mark]]:
         """Each task's result under the last version that ran it, and that skill if it is known."""
