@@ -125,12 +125,18 @@ class Budget:
         return kept if getattr(before, measure) + kept <= cap else 0
 
     def pay(self, kind: Kind, key: str, record: Record, usage: Usage) -> None:
-        """Journal a finished piece of work, and count it."""
+        self.count(kind, self.enter(kind, key, record, usage))
+
+    def enter(self, kind: Kind, key: str, record: Record, usage: Usage) -> Usage:
+        """Journal a finished piece of work. What this returns is still to be counted."""
         if usage.cost is None and (kind == "check" or self.settings.rollout_cost is not None):
             # The check's few tokens are not worth a whole execution's price.
             assumed = 0.0 if kind == "check" else self.settings.rollout_cost
             usage = usage.model_copy(update={"cost": assumed})
         self.journal.append(kind, key, record, usage)
+        return usage
+
+    def count(self, kind: Kind, usage: Usage) -> None:
         self.spend = spend = self.spend.plus(kind, usage)
         self.emit(Spent(spend.rollouts, spend.model_calls, spend.tokens, spend.cost))
         if usage.cost is None and self.settings.max_cost is not None:

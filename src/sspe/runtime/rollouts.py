@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sspe.core.data import Episode, Execution, Outcome, Record, Recorded, Score, Task, digest
+from sspe.core.data import Episode, Execution, Outcome, Record, Recorded, Score, Task, Usage, digest
 from sspe.core.errors import BudgetReached, Transient, Unavailable
 from sspe.core.protocols import Agent, Assignment, Scorer
 from sspe.core.skill import Skill
 from sspe.runtime.budget import Budget, together
+from sspe.runtime.commits import Commits
 from sspe.runtime.reuse import Job, Reuse
 from sspe.store.records import Scored
 
@@ -70,6 +71,7 @@ class Rollouts:
         self._began = time.time()
         self._works = False  # the agent has finished a task since this process began
         self._witness: Job | None = None  # a job that it has finished, now or earlier
+        self._commits = Commits(self.journal)
         self._feeding = asyncio.Lock()
         self._lanes: dict[str, asyncio.Task[None]] = {}  # the job in flight in each
 
@@ -222,14 +224,15 @@ class Rollouts:
                 self.budget.admit(rollout=True)
             else:
                 if not execution.crashed:
-                    self._pay(job, key, execution)
+                    usage = await self._commits.join(partial(self._enter, job, key, execution))
+                    self.budget.count("execution", usage)
                     self._works, self._witness = True, job
                 return execution
 
-    def _pay(self, job: Job, key: str, execution: Execution) -> None:
+    def _enter(self, job: Job, key: str, execution: Execution) -> Usage:
         self.reuse.note(job, key, execution)
         kept = self.journal.hiding.marked(execution, job.skill, job.task)
-        self.budget.pay("execution", key, kept, execution.usage)
+        return self.budget.enter("execution", key, kept, execution.usage)
 
     async def _check_last_crash(self, this: _Round) -> None:
         """No later task shows that the agent still worked, so an outage may have begun."""
@@ -260,7 +263,7 @@ class Rollouts:
             if not this.acquitted and this.streak(index) >= CRASH_STREAK:
                 continue  # the budget ended before the probe
             if self.journal.get("execution", key, Execution) is None:  # rounds may share a crash
-                self._pay(this.jobs[index], key, crash)
+                self.budget.count("execution", self._enter(this.jobs[index], key, crash))
                 self.crashes.append(self.journal.hiding.redact(crash.failure))
             await self._score(this, index, crash)
 
@@ -272,7 +275,8 @@ class Rollouts:
             score = await self.scorer_for(task).score(task, execution)
         scored = Scored(execution=key, score=score, task=task.identity)
         kept = self.journal.hiding.marked(scored, task)
-        if self.journal.append("score", ref, kept) and not self._leaks(execution, score):
+        is_new = await self._commits.join(partial(self.journal.append, "score", ref, kept))
+        if is_new and not self._leaks(execution, score):
             this.outcomes[index] = Outcome(execution, score, ref)
         else:
             this.outcomes[index] = self.journal.outcome(ref)

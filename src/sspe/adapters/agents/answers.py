@@ -31,6 +31,8 @@ def read_answer(
     answer: Any, files: dict[str, str] | None = None, parts: Collection[str] = ()
 ) -> Execution:
     """`parts` names the skill's parts, if it has several. Raises ValueError if malformed."""
+    if isinstance(answer, str) and len(answer) <= MAX_OUTPUT_BYTES:
+        return Execution(output=_text(answer), files=files or {}, usage=UNPRICED)
     if not is_envelope(answer, parts):
         answer = {"output": answer}
     if found := as_envelope(answer["output"]):
