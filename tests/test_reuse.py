@@ -63,9 +63,7 @@ def tasks_of(*texts):
 def test_a_result_stands_if_no_part_that_it_read_has_changed():
     rig, tasks = Rig(reads_its_part), tasks_of("a", "b", "c")
     rollouts, candidate = rig.rollouts(), PARTS.with_parts({"b": "yes"})
-    assert all(rollouts.reaches(task, PARTS, candidate) for task in tasks)  # nothing is known yet
     before, after = (asyncio.run(rollouts.evaluate(skill, tasks)) for skill in (PARTS, candidate))
-    assert [rollouts.reaches(task, PARTS, candidate) for task in tasks] == [False, True, False]
     assert [outcome.execution.output for outcome in after] == ["one", "yes", "three"]
     assert [old.ref == new.ref for old, new in zip(before, after, strict=True)] == [1, 0, 1]
     assert (rig.ran, rig.scored, rollouts.budget.spend.rollouts) == (list("abcb"), 4, 4)
@@ -85,7 +83,6 @@ def test_in_any_doubt_the_task_runs_again(told, files):
     rig, (task,) = Rig(lambda *_: Execution(**told)), tasks_of("a")
     rollouts, candidate = rig.rollouts(), Skill(files=PARTS.files | files)
     asyncio.run(rollouts.evaluate(PARTS, [task]))
-    assert rollouts.reaches(task, PARTS, candidate)
     asyncio.run(rollouts.evaluate(candidate, [task]))
     assert len(rig.ran) == 2
 

@@ -17,7 +17,7 @@ from sspe.methods.operators import Analysis, Filed, Repair, Setback
 from sspe.methods.projection import audit_and_project
 from sspe.methods.rewrite import rewrite_operators
 from sspe.methods.step import Step, Update
-from sspe.runtime.budget import together
+from sspe.runtime.budget import meanwhile, together
 
 
 class Sspe:
@@ -59,12 +59,11 @@ class Turn:
         step, memory, gate = self.step, self.memory, self.gate
 
         # Lines 4 to 9: diagnoses and momentum, capsules, and an unconstrained proposal.
-        analysis = await self.analyst.diagnose(brief.episodes, filed or _filed(brief))
-        (micro_capsules, capsules), proposal, _ = await together(
-            self.remember(filed, analysis),
-            self.propose(brief, analysis),
-            gate.run_ahead(step.skill, brief),
-        )
+        async with meanwhile(gate.run_ahead(step.skill, brief)):
+            analysis = await self.analyst.diagnose(brief.episodes, filed or _filed(brief))
+            (micro_capsules, capsules), proposal = await together(
+                self.remember(filed, analysis), self.propose(brief, analysis)
+            )
         cramped = proposal.cause == Cause.TOO_LONG and gate.policy.makes_room and step.may_compact
         if cramped and (shorter := await compact(step)).skill != step.skill:
             return shorter

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from sspe.core.catalog import Catalog
-from sspe.core.data import Episode, seeded
+from sspe.core.data import Episode, Task, seeded
 from sspe.core.entries import Findings
 from sspe.core.options import MethodOptions
 from sspe.core.skill import Skill
@@ -34,6 +34,7 @@ class Step:
     rejections: tuple[tuple[str, str], ...] = ()  # changes that a person refused, and why
     withheld: frozenset[str] = frozenset()  # tasks that no decision or prompt may use
     exhaustive: bool = False  # no more batches are expected, so all that is open is worth a try
+    upcoming: Sequence[Task] = ()  # what the next batch will run, under this step's result
 
     def rng(self, purpose: str) -> random.Random:
         return seeded(self.settings.seed, self.index, purpose)

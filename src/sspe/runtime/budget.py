@@ -24,6 +24,21 @@ async def together(*work: Awaitable[Any]) -> list[Any]:
     return results
 
 
+@asynccontextmanager
+async def meanwhile(work: Awaitable[object]) -> AsyncIterator[None]:
+    """The work runs beside the block, and both end as under `together`."""
+    task = asyncio.ensure_future(work)
+    try:
+        yield
+    except Exception:
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    else:
+        await task
+    finally:
+        task.cancel()
+
+
 class Budget:
     def __init__(self, settings: RuntimeOptions, journal: Journal, emit: Listener) -> None:
         self.settings = settings

@@ -79,12 +79,6 @@ class Rollouts:
         """Results and knowledge of the task's agent hold for as long as this stays the same."""
         return self.reuse.agent_key(task)
 
-    def reaches(self, task: Task, parent: Skill, candidate: Skill) -> bool:
-        """False only if the parent's stored execution read nothing that the candidate changes."""
-        key = self.reuse.key(Job(parent, task))
-        stands = key == self.reuse.key(Job(candidate, task))
-        return not (stands and self.journal.get("execution", key, Execution))
-
     def stored(self, job: Job) -> Outcome | None:
         return self._stored(self._keys(job)[1])
 

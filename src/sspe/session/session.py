@@ -188,7 +188,8 @@ class Session:
         if step.index < step.planned:
             self.emit(Phase(f"Batch {step.index + 1} of {step.planned}"))
             tasks = self.planner.batch(step.index)
-            step = replace(step, episodes=await step.rollouts.episodes(step.skill, tasks))
+            episodes = await step.rollouts.episodes(step.skill, tasks)
+            step = replace(step, episodes=episodes, upcoming=self._upcoming(step))
             update = await self.method.step(step) if tasks else Update(step.skill, step.state)
             return Change.of(step, _within_cap(step, update))
         revisit = getattr(self.method, "revisit", None)
@@ -243,6 +244,11 @@ class Session:
             start=self.start,
             rejections=self.approvals.rejections(),
         )
+
+    def _upcoming(self, step: Step) -> list[Task]:
+        if self.settings.approve or step.index + 1 >= step.planned:
+            return []
+        return [task for task in self.planner.batch(step.index + 1) if not task.recorded]
 
     def _take_in(self, tasks: Sequence[Task], reports: Reports, *, full_only: bool) -> None:
         old = self.earlier

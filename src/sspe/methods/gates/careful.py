@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 from sspe.core import rules
@@ -16,7 +17,7 @@ from sspe.methods.gates import doubts
 from sspe.methods.gates.base import NO_BANK, Brief, Policy, Slip, Suite
 from sspe.methods.gates.duel import Duel
 from sspe.methods.gates.evidence import Evidence
-from sspe.methods.gates.gain import MOST_RUNS, SLIP, WAVE, exact_gain, sampled_gain
+from sspe.methods.gates.gain import FAILING, MOST_RUNS, SLIP, WAVE, exact_gain, sampled_gain
 from sspe.methods.gates.ledger import Account, Ledger, Note
 from sspe.methods.gates.trial import Trial, as_audits, to_show
 from sspe.methods.memory import Memory
@@ -92,12 +93,15 @@ class Careful:
         known = [
             handle for handle in self.memory.history((), unreached=False) if handle in accounts
         ]
-        for handle in sorted(known, key=lambda handle: accounts[handle].misses):
-            account, pool = accounts[handle], self.evidence(handle)
+        pools = [self.evidence(h) for h in sorted(known, key=lambda h: accounts[h].misses)]
+        retried: set[str] = set()
+        for place, pool in enumerate(pools):
             doubts.standing_conflict(pool)
-            willing = account.awake and not account.admitted and self._has_patience(account)
-            if willing and (episodes := await self._still_failing(pool)):
-                return self._briefed(episodes, [handle])
+            later = pools[place + 1 :]
+            if self._willing(pool) and (
+                episodes := await self._still_failing(pool, later, retried)
+            ):
+                return self._briefed(episodes, [pool.handle])
         return None
 
     async def slip(self) -> Slip | None:
@@ -131,7 +135,10 @@ class Careful:
             pools = list(map(self.evidence, brief.current))
             kind, shown = self._kind(brief.current), {e.task.identity for e in brief.episodes}
             order = in_turn(pool.for_gain(kind, shown) for pool in pools)
-            await self.step.rollouts.evaluate(skill, order[:WAVE])
+            if kind == Kind.REPEATABLE:
+                await Duel(self.step.rollouts, skill, skill).pick([order], WAVE, most=FAILING)
+            else:
+                await self.step.rollouts.evaluate(skill, order[:WAVE])
 
     def history(self, current: Sequence[str], goal: Goal) -> list[str]:
         # The owner's own skill may already serve capabilities that the stream has yet to bring.
@@ -213,7 +220,14 @@ class Careful:
         """Failures that came during a rest get one try."""
         return account.misses < self.ledger.patience(account) or account.rested > 0
 
-    async def _still_failing(self, pool: Evidence) -> list[Episode]:
+    def _willing(self, pool: Evidence) -> bool:
+        account = pool.account
+        return account.awake and not account.admitted and self._has_patience(account)
+
+    async def _still_failing(
+        self, pool: Evidence, later: Sequence[Evidence], retried: set[str]
+    ) -> list[Episode]:
+        """If the first few no longer fail, the search runs a wave ahead, also into `later`."""
         queue = [
             task
             for task in pool.open_failures()
@@ -222,8 +236,15 @@ class Careful:
         skill, episodes = self.step.skill, list[Episode]()
         while queue and len(episodes) < FAILURES_SHOWN // 2:
             tasks, queue = queue[:FAILURES_SHOWN], queue[FAILURES_SHOWN:]
-            outcomes = await self.step.rollouts.evaluate(skill, tasks)
-            for task, outcome in zip(tasks, outcomes, strict=True):
+            wave = tasks
+            if retried and not episodes and any(task.identity not in retried for task in tasks):
+                others = (
+                    t for other in filter(self._willing, later) for t in other.open_failures()
+                )
+                wave = list(islice(chain(tasks, queue, others), WAVE))
+            retried.update(task.identity for task in wave)
+            outcomes = await self.step.rollouts.evaluate(skill, wave)
+            for task, outcome in zip(tasks, outcomes, strict=False):
                 if pool.see(task, outcome, skill.digest).fails and not self._is_suspect(pool, task):
                     episodes.append(Episode(task, outcome, skill.digest))
         return self._to_show(pool, episodes)

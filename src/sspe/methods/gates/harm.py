@@ -8,6 +8,7 @@ from sspe.core.entries import NOTICEABLE
 from sspe.core.sequential import KeptTest, Plan, SignTest
 from sspe.methods.gates.duel import Duel, change
 from sspe.methods.gates.gain import MOST_RUNS
+from sspe.runtime.budget import together
 
 BREADTH = 64  # tasks of one audit, shared among the capabilities
 FEWEST_EACH = 4
@@ -45,11 +46,16 @@ async def exact_harm(
         return sum(changes) + credit <= -min(0.25, NOTICEABLE * max(1, len(changes)))
 
     first = max(2, size // 4)
-    for count in (first, size - first):
+    for count, next_count in ((first, size - first), (size - first, 0)):
         # Once harm has shown, only those capabilities go on, to give a repair enough to see.
         handles = list(filter(loses, orders)) or list(orders)
         waves = await duel.pick([queues[handle] for handle in handles], count, least=NOTICEABLE)
-        await duel.run([task for wave in waves for task in wave])
+        # The parent's runs are not lost if harm shows: the next audit needs them too.
+        ahead = [task for handle in handles for task in queues[handle][:next_count]]
+        await together(
+            duel.run([task for wave in waves for task in wave]),
+            duel.rollouts.evaluate(duel.parent, ahead),
+        )
         for handle, wave in zip(handles, waves, strict=True):
             tasks[handle] += wave
     return Harm(list(filter(loses, orders)), tasks)

@@ -26,6 +26,8 @@ from sspe.methods.gates.gain import (
 )
 from sspe.methods.gates.harm import LEANING, RUIN_TASKS, breadth, exact_harm, sampled_harm
 from sspe.methods.step import Step
+from sspe.runtime.budget import together
+from sspe.runtime.rollouts import Job
 
 MOST_SHOWN_BROKEN, MOST_SHOWN_FIXED = 6, 2
 WIDER = 2  # after a repair, and for a shorter skill, which has no gain to show
@@ -53,7 +55,7 @@ class Trial:
     async def rule(self) -> Ruling | None:
         """None, if the agent proves to be of another kind than was assumed."""
         ruling = await self._audit()
-        if ruling and ruling.verdict.cause == Cause.HARM:
+        if ruling.verdict.cause == Cause.HARM and self.kinds.of(self.tasks) == self.kind:
             broken = [self.duel.tasks[p.task] for p in in_turn(a.broke for a in ruling.audits)]
             await self.kinds.examine(self.duel.parent, self.duel.candidate, broken, broken)
             await self._seek_stray_fixes(ruling.audits)
@@ -83,7 +85,7 @@ class Trial:
         for task, bout in zip(tasks, await self.duel.run(tasks), strict=True):
             self.kinds.note_stray(task, fixed=change(bout) >= NOTICEABLE)
 
-    async def _audit(self) -> Ruling | None:
+    async def _audit(self) -> Ruling:
         suite = self.suite
         # A repair that missed its mark shows soonest where the harm was.
         last = self.earlier[-1].audits if self.earlier else ()
@@ -93,18 +95,23 @@ class Trial:
         if harmed := await self._seek_harm(first):
             return self._refused(harmed)
         basis = None if suite.goal == Goal.SHORTER else await self._seek_gain()
-        await self._examine_gain()
-        if self.kinds.of(self.tasks) != self.kind:
-            return None
         if suite.goal != Goal.SHORTER and not basis:
+            await self._examine_gain()
             verdict = Verdict(admitted=False, reason=self._no_gain(), cause=Cause.NO_GAIN)
             if suite.goal != Goal.RESTORE:  # a fresh proposal is as likely to help as a repair
                 return Ruling(verdict, self.audits, repairable=False)
             return Ruling(verdict, self.audits, lesson=())
         rest = [handle for handle in (*suite.current, *suite.historical) if handle not in first]
-        if harmed := await self._seek_harm(rest):
-            return self._refused(harmed)
-        return Ruling(self._admitted(basis), self.audits)
+        *_, harmed = await together(
+            self._run_next_batch(), self._examine_gain(), self._seek_harm(rest)
+        )
+        return self._refused(harmed) if harmed else Ruling(self._admitted(basis), self.audits)
+
+    async def _run_next_batch(self) -> None:
+        """A proposal that gains is mostly admitted. A repair is less sure, and runs none."""
+        if self.suite.goal == Goal.GAIN and not self.earlier:
+            jobs = [Job(self.candidate.skill, task) for task in self.step.upcoming]
+            await self.step.rollouts.run(jobs, control=self.candidate.parent)
 
     @cached_property
     def audits(self) -> list[Audit]:
