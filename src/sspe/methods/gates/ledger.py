@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Any, Self
@@ -21,7 +22,8 @@ def version_of(digest: str) -> str:
     return digest[:8]
 
 
-class Note(BaseModel):
+@dataclass  # which parses twice as fast as a model
+class Note:
     """What is known of one task, under skills that were committed."""
 
     now: float | None = None  # its latest score
