@@ -195,7 +195,7 @@ def test_a_candidate_that_crashes_the_agent_is_only_rejected():
 def test_no_cap_on_executions_is_exceeded_and_nothing_is_paid_twice(concurrency):
     unbroken, fragile = Fragile(), Fragile()
     clean = evolve("clean", agent=unbroken)
-    for cap in (0, 1, 13, 14, 50):
+    for cap in (0, 1, 13, 14, 60):
         with pytest.raises(BudgetReached):
             evolve(agent=fragile, max_rollouts=cap, concurrency=concurrency)
         assert len(fragile.calls) == cap

@@ -108,8 +108,8 @@ class Trial:
         return self._refused(harmed) if harmed else Ruling(self._admitted(basis), self.audits)
 
     async def _run_next_batch(self) -> None:
-        """A proposal that gains is mostly admitted. A repair is less sure, and runs none."""
-        if self.suite.goal == Goal.GAIN and not self.earlier:
+        """A proposal with a sure gain is mostly admitted. A repair is less so, and runs none."""
+        if self.exact and self.suite.goal == Goal.GAIN and not self.earlier:
             jobs = [Job(self.candidate.skill, task) for task in self.step.upcoming]
             await self.step.rollouts.run(jobs, control=self.candidate.parent)
 
