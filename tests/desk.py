@@ -76,3 +76,12 @@ class Judge:
         self.prompts.append(prompt)
         verdict = {"number": 1, "evidence": "The team.", "passed": self.passes(prompt)}
         return json.dumps({"verdicts": [verdict]})
+
+
+def model(prompt):
+    """The writer and the judge in one, for a command line."""
+    return Judge()(prompt) if prompt.startswith("Judge") else write(prompt)
+
+
+def grade(task, output):
+    return output.endswith(team_for(task.input))

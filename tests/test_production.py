@@ -26,8 +26,7 @@ def Agent(name, **options):
     return RealAgent(FunctionModel(scripted), **options)
 
 
-def model(prompt):
-    return desk.Judge()(prompt) if prompt.startswith("Judge") else desk.write(prompt)
+model = desk.model
 
 """
 

@@ -12,16 +12,14 @@ from typing import Any, Self
 from sspe.core.data import Score
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Notice, StepFinished, ignore
-from sspe.core.skill import Skill, neutral_skill
+from sspe.core.skill import Skill
 from sspe.runtime.blocking import Worker
 from sspe.session import deciding
-from sspe.session.given import SkillSource, given_skill
-from sspe.session.inbox import Inbox
+from sspe.session.given import SkillSource
+from sspe.session.inbox import Inbox, Served
 from sspe.session.session import Session
-from sspe.session.settings import make_settings
+from sspe.session.sharing import Sessions
 from sspe.store.folder import Run, RunBusy
-
-BEGIN_SECONDS = 0.2  # between looks, while another process begins the run
 
 
 class _Stepper:
@@ -51,15 +49,17 @@ class Live:
         on_event: Listener = ignore,
         **options: Any,
     ) -> None:
-        self._options, self._emit, self._background = options, on_event, background
-        self._given, self._adopt = given_skill(skill, on_event), adopt
-        self._served: dict[str, str] = {}  # text that was given out -> its skill's digest
+        self._emit, self._background = on_event, background
+        self._served = Served()
         self._closed = False
-        make_settings(options)
-        self._run = Run(Path(run).expanduser().absolute(), on_event, create=True)
+        folder = Path(run).expanduser().absolute()
+        self._sessions = Sessions(folder, options, on_event, skill=skill, adopt=adopt)
+        self._run = Run(folder, on_event, create=True)
         self._steppers = {os.getpid(): _Stepper()}
         try:
-            self._open(configured=bool(options or self._given or adopt))
+            if doubt := self._sessions.begin(self._run):
+                self._warn(doubt)
+                warnings.warn(doubt, RuntimeWarning, stacklevel=2)
         except BaseException:
             self.close()
             raise
@@ -110,10 +110,9 @@ class Live:
         """
         self._refuse_if_closed()
         said = {"score": score, "correction": correction, "liked": liked, "comment": comment}
-        ran = self._served.get(_key(skill or ""))
-        receipt = self._inbox.report(
-            input, output, expected=expected, trace=trace, skill=ran, rated=True, **said, **fields
-        )
+        fields = {"input": input, "output": output, "expected": expected, "trace": trace} | fields
+        task = self._inbox.reported(fields | said, self._served.digest(skill), rated=True)
+        receipt = self._inbox.add(task)
         self._wake()
         return receipt.new
 
@@ -150,41 +149,9 @@ class Live:
         pid = os.getpid()
         return self._steppers.get(pid) or self._steppers.setdefault(pid, _Stepper())
 
-    def _session(self) -> Session:
-        return Session(
-            self._run.folder, self._options, self._emit, skill=self._given, adopt=self._adopt
-        )
-
-    def _open(self, *, configured: bool) -> None:
-        """A mistake shows here, and not later on a thread that nobody watches."""
-        begun = self._run.begun
-        while configured or not begun:
-            with suppress(RunBusy), self._session() as session:
-                if configured:
-                    session.prepare([])
-                with session.locked(BEGIN_SECONDS):
-                    session.engine.prepare(session.run.catalog.tasks() if configured else ())
-                self._given, self._adopt = None, False  # they have joined the run
-            if begun := self._run.begun:
-                break
-        if not configured and self._is_blank():
-            text = (
-                f"{self._run.folder} holds no run of yours, so `skill` is a neutral prompt. "
-                "Check the path, or give Live a skill and a model."
-            )
-            self._warn(text)
-            warnings.warn(text, RuntimeWarning, stacklevel=3)
-
-    def _is_blank(self) -> bool:
-        run, unset = self._run, make_settings({}).stored()
-        unconfigured = all(unset.get(name) == value for name, value in run.setup.settings.items())
-        return unconfigured and run.skill == neutral_skill() and not run.journal.count("task")
-
     def _serve(self) -> Skill:
         self._refuse_if_closed()
-        skill = self._run.skill
-        self._served[skill.render()] = self._served[_key(skill.parts)] = skill.digest
-        return skill
+        return self._served.add(self._run.skill)
 
     def _warn(self, text: str) -> None:
         logging.getLogger("sspe").warning(text)
@@ -209,7 +176,7 @@ class Live:
         stepper = self._stepper
         async with stepper.turn:
             stepper.woken = False
-            session = stepper.session = stepper.session or self._session()
+            session = stepper.session = stepper.session or self._sessions.new()
             with suppress(RunBusy), session.locked():
                 return await session.catch_up(flush=flush)
         return []
@@ -217,7 +184,7 @@ class Live:
     def _decide(self, decision: Callable[[Session], Awaitable[StepFinished]]) -> StepFinished:
         async def in_turn() -> StepFinished:
             async with self._stepper.turn:
-                with self._session() as session:
+                with self._sessions.new() as session:
                     return await decision(session)
 
         self._refuse_if_closed()
@@ -228,7 +195,3 @@ class Live:
             if session := self._stepper.session:
                 await session.engine.close()
                 session.close()
-
-
-def _key(served: str | Mapping[str, str]) -> str:
-    return served if isinstance(served, str) else repr(sorted(served.items()))

@@ -15,6 +15,7 @@ from sspe.core.data import Record, Task, digest
 from sspe.core.errors import InputError
 from sspe.core.observation import Observation
 from sspe.core.quotations import ERASED, Quotations, plain_words
+from sspe.session.traces import KINDS as OF_TRACES
 from sspe.store import rewriting
 from sspe.store.folder import PATIENCE, REPORTED_FILES, Run
 from sspe.store.journal import FILE_NAME
@@ -25,6 +26,7 @@ REPORTS = ("report.html", ".report.html.partial")
 HANDLE = re.compile(r"[CN]\d+")
 PICTURES = ("base64", "binaries")  # fields that hold no text
 UNSAID = {"source", "line", "time", "split", "scorer", "agent", "shared", "known_as", "files"}
+SAID_IN_TRACES = ("name", "input", "output", "metadata", "value", "comment", "correction")
 WITHOUT_TEXT = ("batch", "reads", "recheck", "rechecked", "epoch", "erasure", "held_out", "check")
 
 
@@ -78,6 +80,7 @@ class _Erasing:
         self.quotations = self._quotations(ran)
         self._erase = lru_cache(4096)(self.quotations.erase)
         self.stopped_step = self._stopped_step()
+        self.traced = self._traced()
         self.found = False  # whether any record held the text
 
     def carry_out(self) -> Forgotten:
@@ -164,6 +167,17 @@ class _Erasing:
             return float("inf")
         return max(seq for seq, *_ in rewriting.stored(self.journal, "entry"))
 
+    def _traced(self) -> set[str]:
+        """The ids in a server's traces of these tasks, and in unread ones that hold the text."""
+        traces = {task.id.partition(":")[0] for task in self.tasks}
+        unread, ids = set(self.journal.prefixes("span", "link")), defaultdict(set)
+        for *_, body in rewriting.stored(self.journal, "span"):
+            span = body["span"]
+            ids[span["trace"]] |= {span["trace"], span["id"], span.get("alias")} - {None, ""}
+            if span["trace"] in unread and any(map(self.literal.spans, _strings(span))):
+                traces.add(span["trace"])
+        return {id for trace in traces for id in ids[trace]}
+
     def _change(self, seq: int, kind: str, key: str, body: Any) -> Any:
         new = self._changed(seq, kind, key, body)
         self.found |= new != body
@@ -176,6 +190,8 @@ class _Erasing:
             return body
         if kind in ("task", "inbox"):
             return self._holder(kind, body, self.holders[seq])
+        if kind in OF_TRACES:
+            return self._piece(kind, body)
         if kind == "setup":
             settings = body["settings"]
             guidance = {n: self._clean(settings[n]) for n in ("guidance",) if n in settings}
@@ -192,6 +208,13 @@ class _Erasing:
         if kind == "score" and body["execution"] in self.executions:
             return body | {"score": body["score"] | {"feedback": ""}}
         return self._clean(body)
+
+    def _piece(self, kind: str, body: Any) -> Any:
+        piece = body.get(kind, body)
+        if self.traced.intersection(piece.get("targets") or [piece.get("trace")]):
+            return None
+        said = {name: self._clean(piece[name]) for name in SAID_IN_TRACES if name in piece}
+        return {kind: piece | said} if said else body
 
     def _holder(self, kind: str, body: Any, task: Task) -> Any:
         if "pool" in body:

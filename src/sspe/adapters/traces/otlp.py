@@ -20,8 +20,12 @@ BASE64_ID = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==")
 DETAILS = "gen_ai.client.inference.operation.details"  # an event that holds a call's messages
 
 
+def is_request(record: Mapping[str, Any]) -> bool:
+    return bool(fields_of(record).keys() & {"resource_spans", "resource_logs"})
+
+
 def recognises(record: Mapping[str, Any]) -> bool:
-    if record.keys() & {"resource_spans", "resource_logs", "context.span_id"}:
+    if is_request(record) or "context.span_id" in record:
         return True
     named = "span_id" in record or "span_id" in fields_of(record.get("context"))
     return named and "attributes" in record
@@ -30,10 +34,8 @@ def recognises(record: Mapping[str, Any]) -> bool:
 def read(line: Line, reading: Reading) -> Iterator[Span | Rating]:
     """The spans and evaluations of one request, or of one record."""
     record = fields_of(line.value)
-    if record.keys() & {"resource_spans", "resource_logs"}:
-        spans = _inside(record, "resource_spans", "scope_spans", "spans")
-    else:
-        spans = [record]
+    nested = is_request(record)
+    spans = _inside(record, "resource_spans", "scope_spans", "spans") if nested else [record]
     for fields in spans:
         with reading.attempt("span", line.where):
             yield from _span(fields, line)

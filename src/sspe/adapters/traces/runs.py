@@ -14,15 +14,22 @@ from sspe.core.data import UNPRICED, Execution, Message, Recorded, Score, Task, 
 from sspe.core.feedback import verdict
 
 
-def assemble(found: Iterable[Span | Rating], reading: Reading | None = None) -> Reading:
-    """A task for each run of an agent, with the ratings that name it or its trace."""
+def assemble(
+    found: Iterable[Span | Rating],
+    reading: Reading | None = None,
+    known: dict[str, Scale] | None = None,
+) -> Reading:
+    """A task for each run of an agent, with the ratings that name it or its trace.
+
+    The scales are `known` where these ratings are only some of many.
+    """
     reading, listed = reading or Reading(), list(found)
     start = len(reading.tasks)
     for tree in trees(span for span in listed if isinstance(span, Span)):
         with reading.attempt("trace", tree.span.origin.where):
             _add_trace(tree, reading)
     ratings = [rating for rating in listed if isinstance(rating, Rating)]
-    known, by_task = scales(ratings), defaultdict(list)
+    known, by_task = known or scales(ratings), defaultdict(list)
     for rating in ratings:
         owner = rating.owner(reading.owners)
         if owner is None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sspe import __version__
-from sspe.front.cli import deciding, forget, history, research, runs, start, status, tasks
+from sspe.front.cli import deciding, forget, history, research, runs, serve, start, status, tasks
 from sspe.front.cli.frame import register
 
 app = typer.Typer(
@@ -20,9 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 register(app, runs.demo, runs.evolve, runs.eval_, tasks.tasks, runs.compact, status.status)
-register(
-    app, *start.COMMANDS, *history.COMMANDS, *deciding.COMMANDS, forget.forget, *research.COMMANDS
-)
+register(app, *start.COMMANDS, *history.COMMANDS, serve.serve, *deciding.COMMANDS, forget.forget)
+register(app, *research.COMMANDS)
 
 
 def _show_version(wanted: bool) -> None:
