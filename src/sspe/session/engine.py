@@ -149,10 +149,12 @@ class Engine:
             if isinstance(agent, PromptAgent) and not fault:
                 agent.check(task)
 
-    async def check_judge(self, new: Sequence[Task], catalog: Catalog | None = None) -> None:
-        """Before `new` get their roles, and before any audit."""
+    async def check_judge(
+        self, new: Sequence[Task], catalog: Catalog | None = None, reported: Sequence[Task] = ()
+    ) -> None:
+        """Before tasks get their roles, and before any audit. No `reported` one is refused."""
         trusted = self.feedback.trusted
-        await self.feedback.check(new, catalog, self.budget)
+        await self.feedback.check([*new, *reported], catalog, self.budget)
         if self.feedback.trusted and not trusted:
             self.prepare([*new, *(catalog.tasks() if catalog else ())])
 

@@ -143,7 +143,7 @@ class Session:
     async def ingest(self, tasks: Sequence[Task] = (), *, full_only: bool = False) -> None:
         """Take in these tasks and what applications have reported, and cut the batches."""
         reports = self.intake.reported()
-        await self.engine.check_judge([*tasks, *(s.task for _, s in reports)], self.run.catalog)
+        await self.engine.check_judge(tasks, self.run.catalog, [s.task for _, s in reports])
         self._take_in(tasks, reports, full_only=full_only)
 
     def preview(self, tasks: Sequence[Task]) -> None:
