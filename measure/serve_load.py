@@ -149,7 +149,7 @@ def is_alive(process):
 
 def main(seconds, rate, kills):
     print(
-        "| Reports offered | Taken a second | Report: median, p99 | GET /skill: median, p99 | Steps |"
+        "| Reports offered | Taken a second | Report: median, p99 | GET /skill | Steps |"
     )
     with tempfile.TemporaryDirectory() as scratch:
         fast = speed(Path(scratch, "paced"), seconds, rate)
