@@ -60,6 +60,15 @@ def test_so_do_reports_to_live():
         assert_all_right(live.skill)
 
 
+def test_fixes_among_unfiled_tasks_do_not_make_the_agent_look_chaotic():
+    with sspe.Live("run", skill=SKILL, **options(Judge(), [])) as live:
+        for number, question in enumerate(questions(66), 1):
+            report(live, question)
+            if number in (11, 66):
+                live.step()
+        assert_all_right(live.skill)
+
+
 def test_corrections_alone_measure_the_judge_and_teach():
     result = evolve([row for row in log() if "correction" in row], Judge())
     assert desk.reply_to(result.skill, questions()[0]).endswith("billing")

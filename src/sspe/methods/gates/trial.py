@@ -25,6 +25,7 @@ from sspe.methods.gates.gain import (
     sampled_gain,
 )
 from sspe.methods.gates.harm import LEANING, RUIN_TASKS, breadth, exact_harm, sampled_harm
+from sspe.methods.memory import UNFILED
 from sspe.methods.step import Step
 from sspe.runtime.budget import together
 from sspe.runtime.rollouts import Job
@@ -77,6 +78,7 @@ class Trial:
                 if self.kinds.may_stray(task) and task.identity not in used
             ]
             for audit in audits
+            if audit.bank != UNFILED  # no bystander: it may hold the edit's own kind of task
             for lost in [len(audit.broke)]
             if audit.role == "historical" and 0 < lost < max(RUIN_TASKS, len(audit.pairs) / 2)
         ]
