@@ -107,12 +107,14 @@ def _input(row: Row, settings: TaskOptions) -> str | tuple[Message, ...]:
         named = [name for name in row.reading.placeholders if key_of(name) != row.answer_key]
         given = as_lines({name: row.offered.get(key_of(name)) for name in named})
     if not given:
-        present = (row.names[key] for key in (*row.input_keys, *INPUT) if key in row.names)
-        raise row.error(
-            settings.input_field[0] if settings.input_field else next(present, INPUT[0]),
-            f"it is missing or empty (found {row.listing}). Fill it in, or name its column "
-            "with --input-field",
+        present = [row.names[key] for key in (*row.input_keys, *INPUT) if key in row.names]
+        cause = (
+            "it is empty. Fill it in, delete the row if it is no task"
+            if present
+            else f"it is missing (found {row.listing}). Add it"
         )
+        name = (settings.input_field or present or INPUT)[0]
+        raise row.error(name, f"{cause}, or name another column with --input-field")
     return given
 
 
