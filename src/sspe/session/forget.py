@@ -168,13 +168,13 @@ class _Erasing:
         return max(seq for seq, *_ in rewriting.stored(self.journal, "entry"))
 
     def _traced(self) -> set[str]:
-        """The ids in a server's traces of these tasks, and in unread ones that hold the text."""
+        """The ids in a server's traces of these tasks, and in taskless ones that hold the text."""
         traces = {task.id.partition(":")[0] for task in self.tasks}
-        unread, ids = set(self.journal.prefixes("span", "link")), defaultdict(set)
+        needed, ids = {task.id.partition(":")[0] for task in self.others}, defaultdict(set)
         for *_, body in rewriting.stored(self.journal, "span"):
             span = body["span"]
             ids[span["trace"]] |= {span["trace"], span["id"], span.get("alias")} - {None, ""}
-            if span["trace"] in unread and any(map(self.literal.spans, _strings(span))):
+            if span["trace"] not in needed and any(map(self.literal.spans, _strings(span))):
                 traces.add(span["trace"])
         return {id for trace in traces for id in ids[trace]}
 

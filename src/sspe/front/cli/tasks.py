@@ -47,19 +47,23 @@ def tasks(
     from sspe.session.setup import settings_for
     from sspe.store.folder import Run
 
-    if not files:
-        raise InputError("Name a task file: sspe tasks TASKS...")
+    if not files and (not run or draft is not None):
+        raise InputError("Name a task file: sspe tasks TASKS... To see a run's own, give --run.")
     if out and draft is None:
         raise InputError("--out names the file for drafts. Add --draft N.")
     with Run(run_folder(run)) if run else nullcontext() as opened:
         settings = settings_for(options, opened.setup if opened else None)
-        reader = read_all(files, settings, terminal.note, _placeholders(skill, opened, settings))
-        read = reader.tasks
-        read = grouped_by_file(read) if several_ungrouped_files(read) else read
+        if opened and not files:
+            read, formats = opened.catalog.tasks(), {}
+        else:
+            columns = _placeholders(skill, opened, settings)
+            reader = read_all(files or [], settings, terminal.note, columns)
+            read, formats = reader.tasks, reader.formats
+            read = grouped_by_file(read) if several_ungrouped_files(read) else read
         usable = [task for task in read if not is_unscored(task, settings)]
         roles = roles_of(usable, opened, settings)
     if draft is None:
-        show_tasks(terminal, read, roles, reader.formats, settings)
+        show_tasks(terminal, read, roles, formats, settings)
     else:
         _draft(terminal, settings, usable or read, defaultdict(str, roles), draft, out, skill)
 
