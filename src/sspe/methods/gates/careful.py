@@ -227,7 +227,7 @@ class Careful:
     async def _still_failing(
         self, pool: Evidence, later: Sequence[Evidence], retried: set[str]
     ) -> list[Episode]:
-        """If the first few no longer fail, the search runs a wave ahead, also into `later`."""
+        """Where the first few seem mended, the search runs ahead, also into `later`."""
         queue = [
             task
             for task in pool.open_failures()
@@ -237,11 +237,12 @@ class Careful:
         while queue and len(episodes) < FAILURES_SHOWN // 2:
             tasks, queue = queue[:FAILURES_SHOWN], queue[FAILURES_SHOWN:]
             wave = tasks
-            if retried and not episodes and any(task.identity not in retried for task in tasks):
+            mended = retried or (pool.note(tasks[0]).shown and not pool.account.misses)
+            if mended and not episodes and any(task.identity not in retried for task in tasks):
                 others = (
                     t for other in filter(self._willing, later) for t in other.open_failures()
                 )
-                wave = list(islice(chain(tasks, queue, others), WAVE))
+                wave = list(islice(chain(tasks, queue, others), 2 * WAVE))
             retried.update(task.identity for task in wave)
             outcomes = await self.step.rollouts.evaluate(skill, wave)
             for task, outcome in zip(tasks, outcomes, strict=False):
@@ -270,7 +271,9 @@ class Careful:
         duel = Duel(self.step.rollouts, skill, best, MOST_RUNS * (kind == Kind.NOISY))
         if kind == Kind.REPEATABLE:
             order = sorted(pool.tasks, key=lambda task: -(pool.note(task).best or 0))
-            gain = await exact_gain(duel, [t for t in order if pool.note(t).best != 0])
+            order = [task for task in order if pool.note(task).best != 0]
+            await duel.rollouts.evaluate(skill, order[: 2 * WAVE])  # most pass, so it needs them
+            gain = await exact_gain(duel, order)
         else:
             gain = await sampled_gain(duel, pool.tasks, SLIP, reruns=kind == Kind.NOISY)
         self._learn([handle], duel, skill)
