@@ -146,9 +146,9 @@ def first_runs(monkeypatch):
     """Of a skill on a task. A gate may also run one a second time, to see if the agent is noisy."""
     found, attempt = [], Rollouts._attempt
 
-    def noting(self, job, key):
+    def noting(self, job):
         found.extend([f"{job.skill.body} {job.task.text}"] * (job.replicate == 0))
-        return attempt(self, job, key)
+        return attempt(self, job)
 
     monkeypatch.setattr(Rollouts, "_attempt", noting)
     return found

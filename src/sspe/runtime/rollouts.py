@@ -109,8 +109,9 @@ class Rollouts:
         this = _Round(jobs, [self._keys(job) for job in jobs], control)
         first: dict[str, int] = {}
         twins = [first.setdefault(ref, index) for index, (_, ref) in enumerate(this.keys)]
+        scored = self.journal.among("score", first)
         for ref, index in first.items():
-            if outcome := self._stored(ref):
+            if ref in scored and (outcome := self._stored(ref)):
                 self._witness = self._witness if outcome.execution.crashed else jobs[index]
                 this.outcomes[index] = outcome
         if fresh := [index for index in first.values() if index not in this.outcomes]:
@@ -190,19 +191,23 @@ class Rollouts:
             this.running.discard(task)
 
     async def _finish(self, this: _Round, index: int, execution: Execution | None) -> None:
-        job = this.jobs[index]
+        job, key = this.jobs[index], this.keys[index][0]
         with self.budget.halting():
-            if execution is None:
-                execution = await self._attempt(job, this.keys[index][0])
-                if execution.crashed:
-                    this.crashes[index] = execution
-                    if not this.acquitted and this.streak(index) >= CRASH_STREAK:
-                        control = Job(this.control, job.task) if this.control else None
-                        await self._probe(this, control)
-                    return
-            await self._score(this, index, execution)
+            if execution:
+                await self._score(this, index, execution)
+            elif (execution := await self._attempt(job)).crashed:
+                this.crashes[index] = execution
+                if not this.acquitted and this.streak(index) >= CRASH_STREAK:
+                    await self._probe(this, Job(this.control, job.task) if this.control else None)
+            else:
+                # A scorer that does not wait gets its score into the same commit.
+                entered = self._commits.join(partial(self._enter, job, key, execution))
+                try:
+                    await self._score(this, index, execution)
+                finally:
+                    self.budget.count("execution", await entered)
 
-    async def _attempt(self, job: Job, key: str) -> Execution:
+    async def _attempt(self, job: Job) -> Execution:
         task, pauses = job.task, list(AGENT_PAUSES)
         assignment = Assignment(
             skill=job.skill, input=task.input, files=task.files, metadata=task.shared_metadata
@@ -218,8 +223,6 @@ class Rollouts:
                 self.budget.admit(rollout=True)
             else:
                 if not execution.crashed:
-                    usage = await self._commits.join(partial(self._enter, job, key, execution))
-                    self.budget.count("execution", usage)
                     self._works, self._witness = True, job
                 return execution
 
@@ -227,6 +230,9 @@ class Rollouts:
         self.reuse.note(job, key, execution)
         kept = self.journal.hiding.marked(execution, job.skill, job.task)
         return self.budget.enter("execution", key, kept, execution.usage)
+
+    def _pay(self, job: Job, key: str, execution: Execution) -> None:
+        self.budget.count("execution", self._enter(job, key, execution))
 
     async def _check_last_crash(self, this: _Round) -> None:
         """No later task shows that the agent still worked, so an outage may have begun."""
@@ -243,7 +249,9 @@ class Rollouts:
                 self.budget.admit(rollout=True)
                 unused = -1 - self.budget.spend.rollouts
                 probe = Job(job.skill, job.task, unused)
-                this.acquitted = not (await self._attempt(probe, self.reuse.own_key(probe))).crashed
+                if not (execution := await self._attempt(probe)).crashed:
+                    self._pay(probe, self.reuse.own_key(probe), execution)
+                    this.acquitted = True
         if not this.acquitted:
             raise Unavailable(
                 "The agent crashes on task after task, so these crashes were not scored. Mend it "
@@ -257,7 +265,7 @@ class Rollouts:
             if not this.acquitted and this.streak(index) >= CRASH_STREAK:
                 continue  # the budget ended before the probe
             if self.journal.get("execution", key, Execution) is None:  # rounds may share a crash
-                self.budget.count("execution", self._enter(this.jobs[index], key, crash))
+                self._pay(this.jobs[index], key, crash)
                 self.crashes.append(self.journal.hiding.redact(crash.failure))
             await self._score(this, index, crash)
 

@@ -1,7 +1,7 @@
 """The run's SQLite file. Records are appended and read, never changed."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,11 @@ class Journal:
     def get(self, kind: Kind, key: str, shape: type[R]) -> R | None:
         rows = self._query("SELECT body FROM records WHERE kind = ? AND key = ?", kind, key)
         return self._unpack(rows[0][0], shape) if rows else None
+
+    def among(self, kind: Kind, keys: Iterable[str]) -> set[str]:
+        """Those of the keys that have a record."""
+        sql = "SELECT key FROM records WHERE kind = ? AND key IN (SELECT value FROM json_each(?))"
+        return {key for (key,) in self._query(sql, kind, json.dumps(list(keys)))}
 
     def need(self, kind: Kind, key: str, shape: type[R]) -> R:
         record = self.get(kind, key, shape)
