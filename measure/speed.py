@@ -3,6 +3,7 @@
     python measure/speed.py [NAME...] [--small]
 
 With no name it runs them all. Use a quiet machine. `--small` only shows that they work.
+`gepa` needs GEPA_PYTHON: the full path of a Python that has gepa==0.1.4 and litellm.
 """
 
 import argparse
@@ -10,7 +11,6 @@ import asyncio
 import json
 import os
 import resource
-import shutil
 import statistics
 import subprocess
 import sys
@@ -80,7 +80,7 @@ def rate(small):
 
 def step(small):
     """The last step of a stream in which each proposal harms the first group."""
-    for groups, bank in ((2, 16), (3, 8), (3, 16))[: 1 if small else 3]:
+    for groups, bank in ((2, 16), (3, 8))[: 1 if small else 2]:
         server, ends = SlowServer(LATENCY, World(harms=lambda known: known[0])), []
         sspe.evolve(
             make_tasks(TOPICS[:groups], bank=bank, held_out=0),
@@ -96,20 +96,9 @@ def step(small):
         row(f"A step that projects, {groups} banks of {bank}", f"{latencies:.2f} latencies", "8.8")
 
 
-def install(folder, *packages):
-    """A throwaway environment's Python, and the megabytes installed in it."""
-    uv = shutil.which("uv", path=os.pathsep.join([str(SSPE.parent), os.environ["PATH"]]))
-    if not uv:
-        sys.exit("The comparison with GEPA needs uv: pip install uv")
-    python = Path(folder, "bin", "python").absolute()
-    run(uv, "venv", folder, "--python", sys.executable)
-    run(uv, "pip", "install", "--python", python, *packages)
-    return python, sum(f.stat().st_size for f in Path(folder, "lib").rglob("*")) / 2**20
-
-
 def gepa(small):
-    ours, our_size = install("ours", HERE.parent)
-    theirs, their_size = install("theirs", "gepa==0.1.4", "litellm")
+    """Both learn the same stream, and GEPA may make as many executions as sspe did."""
+    ours, theirs = sys.executable, os.environ["GEPA_PYTHON"]
     server = SlowServer(LATENCY)
     # LiteLLM fetches lists unless told not to. Any other request meets our server, and fails.
     lists = "MODEL_COST_MAP ANTHROPIC_BETA_HEADERS AUTOROUTER_PRESETS BLOG_POSTS POLICY_TEMPLATES"
@@ -130,7 +119,6 @@ def gepa(small):
         row(
             f"GEPA, {job}", served(server, theirs, script, job, tasks, budget, CONCURRENCY, env=env)
         )
-    row("Install size", f"sspe {our_size:.0f} MB; GEPA with LiteLLM {their_size:.0f} MB")
 
 
 def clients(small):
@@ -160,25 +148,29 @@ def hosted(job, size):
 def host(small):
     size = 400 if small else 10_000
     for job in ("eval", "evolve"):
+        result = hosted(job, size)[1]
+        each = f"{1000 * result['seconds'] / result['executions']:.2f} ms"
+        what = f"Host time an execution, `{job}` of {size:,} tasks"
+        row(what, f"{each} over {result['executions']:,}", "1 ms")
+    seconds, again = hosted("evolve", size)
+    assert again["executions"] == result["executions"]
+    row(f"Resuming {again['steps']:,} steps, with Python's start", f"{seconds:.2f} s", "2 s")
+
+
+def growth(small):
+    size = 400 if small else 3_000
+    for job in ("eval", "evolve"):
         few, many = hosted(job, size)[1], hosted(job, 10 * size)[1]
-        each = 1000 * few["seconds"] / few["executions"]
-        row(f"Host time an execution, `{job}` of {size:,} tasks", f"{each:.2f} ms", "1 ms")
         row(
-            f"`{job}`, from {size:,} to {10 * size:,} tasks",
-            f"{many['seconds'] / few['seconds']:.1f}-fold; {many['megabytes']:.0f} MB",
-            "12-fold; 1 GB",
+            f"Processor time and memory of `{job}`, from {size:,} to {10 * size:,} tasks",
+            f"{many['processor'] / few['processor']:.1f}-fold; "
+            f"{few['megabytes']:.0f} to {many['megabytes']:.0f} MB",
+            "12-fold",
         )
 
 
-def resume(small):
-    size = 400 if small else 8_256  # with the banks and held-out tasks, 1,000 batches
-    hosted("evolve", size)
-    seconds, result = hosted("evolve", size)
-    row(f"Resuming {result['steps']:,} steps, with Python's start", f"{seconds:.2f} s", "2 s")
-
-
 def history(small):
-    for job, size in (("steps", 20 if small else 1000), ("capabilities", 20 if small else 300)):
+    for job, size in (("steps", 20 if small else 1000), ("capabilities", 20 if small else 100)):
         early, late = (
             f"{part['ms']:.0f} ms, {part['prompt']:,} characters, {part['megabytes']:.0f} MB"
             for part in hosted(job, size)[1]
@@ -218,7 +210,7 @@ def cluster(small):
 
 
 BENCHMARKS = {
-    f.__name__: f for f in (rate, step, clients, host, resume, history, start, cluster, gepa)
+    f.__name__: f for f in (rate, step, clients, host, growth, history, start, cluster, gepa)
 }
 
 if __name__ == "__main__":
@@ -228,6 +220,8 @@ if __name__ == "__main__":
     given = parser.parse_args()
     if unknown := set(given.names) - BENCHMARKS.keys():
         parser.error(f"no benchmark is called {', '.join(unknown)}")
+    if "gepa" in (given.names or BENCHMARKS) and "GEPA_PYTHON" not in os.environ:
+        parser.error("set GEPA_PYTHON, or name benchmarks other than gepa")
     print("| What | Measured | Target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -6,7 +6,6 @@
 """
 
 import json
-import resource
 import statistics
 import sys
 import time
@@ -15,6 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import psutil
 from world import TOPICS, World, make_tasks, skill_reply, solve, write_tasks
 
 import sspe
@@ -55,10 +55,11 @@ def whole(job, size, folder):
         write_tasks(tasks, make_tasks(TOPICS, stream=size // 8 - 32, bank=16, held_out=16))
     options = {"run": folder / "run", "model": Forgetful(), "agent": agent}
     before = sspe.evolve(make_tasks(), **options).rollouts if job == "eval" else 0
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     result = (sspe.evaluate if job == "eval" else sspe.evolve)(tasks, **options)
     return {
         "seconds": time.perf_counter() - began,
+        "processor": time.process_time() - used,
         "executions": result.rollouts - before,
         "steps": getattr(result, "steps", 0),
     }
@@ -90,8 +91,8 @@ def by_step(job, size, folder):
 
 
 def megabytes():
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    """Not the peak, which a process inherits from the one that started it."""
+    return psutil.Process().memory_info().rss / 2**20
 
 
 if __name__ == "__main__":
