@@ -11,6 +11,7 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from axe_playwright_python.sync_playwright import Axe
 from report_browsers import chromium, firefox
@@ -22,6 +23,7 @@ from sspe.front.report import render
 from sspe.store.folder import Run
 
 PADDING = "Some words to make this as long as an ordinary task or reply. " * 4
+OPENINGS = 5
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -73,14 +75,19 @@ def serious_findings(page):
 
 
 def time_opening(name, page, path):
-    start = time.perf_counter()
-    page.goto(path.as_uri())
-    page.evaluate(PAINTED)
-    opened = time.perf_counter()
+    seconds = []
+    for _ in range(OPENINGS):
+        page.goto("about:blank")
+        start = time.perf_counter()
+        page.goto(path.as_uri())
+        page.evaluate(PAINTED)
+        opened = time.perf_counter()
+        seconds.append(opened - start)
     page.fill("#search", "g1r1 bank")
     page.evaluate(PAINTED)
     print(
-        f"{name}: opened and painted in {opened - start:.2f} s; a search typed and answered in "
+        f"{name}: opened and painted in {median(seconds):.2f} s (the median of {OPENINGS}; the "
+        f"slowest took {max(seconds):.2f} s); a search typed and answered in "
         f"{time.perf_counter() - opened:.2f} s ({page.inner_text('#found')})",
         flush=True,
     )

@@ -26,7 +26,7 @@ from sspe.core.skill import Skill
 from sspe.extend import Update
 from sspe.front.report.details import Limits
 from sspe.front.report.reading import Reading
-from sspe.front.report.timeline import Timeline, moved
+from sspe.front.report.timeline import Timeline, is_a_fall, moved
 from sspe.session.approvals import Approvals
 from sspe.store.folder import Run
 
@@ -45,8 +45,10 @@ def tagged(tag):
 
 def test_it_opens_with_the_answer_and_tells_each_repair():
     result, text = evolve(), words()
-    assert words("answer").startswith("Did anything get worse? No loss was found")
-    assert "2 revisions broke tasks, and were stopped. In 2 steps, a repair was then kept." in text
+    assert re.search(r"worse\? No loss was found .* better overall\? 0% → 100% of 12", text)
+    assert text.index("Did anything get worse?") < 250
+    assert "2 revisions broke tasks in testing, and were blocked. In 2 steps, a repair" in text
+    assert re.search(r"Revision fixed \d+ and broke 12: blocked. Repair 1 .* broke 0: kept", text)
     assert "The skill is better Accuracy went from 0% to 100% on 12 held-out tasks" in text
     assert f"Executions {result.rollouts} " in text
     assert re.search(r"team0: broke \d+ of \d+", text)
@@ -98,11 +100,12 @@ def test_forgetting_is_the_first_thing_said():
     options = {"model": World(harms=min), "agent": agent, "gate": "paper", "order": "recurrent"}
     sspe.evolve(tasks, run="run", method="sspe-nohistory", **options)
     text = words("answer")
-    assert text.startswith("Did anything get worse? Yes, some tasks did, in team0")
+    assert "Did anything get worse? Yes, 4 tasks did, in team0" in text
     assert "team0 is below its best: 0% now, against 100% after step 1" in text
     assert "4 tasks passed with an earlier skill, and failed when last run. See step 2." in text
     assert tagged("worse") == {"id0x16", "id0x17", "id0x18", "id0x19"}
     assert "With this skill, team0 fails 4 tasks that it had passed" in words("steps")
+    assert len(data()["cases"]["2-fell-0"]) == 4
     assert 'class="spot fell" href="#entry-2"' in page_of()
     scores = list(history("team0").values())
     assert (scores[0], max(scores), scores[-1]) == (0, 1, 0)
@@ -129,15 +132,46 @@ def test_a_loss_on_held_out_tasks_is_named():
     assert "team0 fell from 100% to 0% on 12 held-out tasks." in text
     assert "Your line was removed: Know amber. See step 1." in text
     assert re.search("Removed your lines .* removes what you wrote: Know amber.", words("steps"))
-    assert len(tagged("worse")) == 12
+    assert len(tagged("lost")) == len(tagged("worse")) == 12
 
 
 def test_a_step_that_was_kept_though_it_broke_tasks_is_flagged():
     kept_though_it_broke()
-    assert "did, in team0 1 kept change broke 1 task. 1 task was still broken" in words("answer")
+    said = "Yes, 1 task did, in team0 1 kept change broke 1 task, and fixed 5. 1 task was still"
+    assert said in words("answer")
     assert "Broke 1 task Kept" in words("steps")
     assert "Kept, though it broke 1 task: id0x8." in words("steps")
     assert tagged("worse") == {"id0x8"}
+
+
+def test_a_group_that_fell_on_held_out_tasks_leads_the_charts_and_is_not_called_at_its_best():
+    async def narrow(skill, task):
+        if "birch heldout" in task.input:
+            return "no idea" if "Know" in skill else solve("Know birch.", task.input)
+        return solve(skill, task.input)
+
+    tasks = make_tasks(["amber", "birch"], held_out=8)
+    sspe.evolve(tasks, run="run", model=World(), agent=narrow)
+    assert "worse? Yes: team1 did team1 fell from 100% to 0%" in words("answer")
+    assert re.search("team1 Fell in the final score .* team0 At its best", words("capabilities"))
+
+
+def test_a_change_that_fixed_more_than_it_broke_is_flagged_but_not_drawn_as_a_loss():
+    async def brittle(skill, task):
+        if task.input.endswith("amber0008"):
+            return "muddled" if "Know" in skill else solve("Know amber.", task.input)
+        return solve(skill, task.input)
+
+    evolve(1, agent=brittle, gate="paper")
+    assert "fixed 3 Broke 1 task Kept" in words("steps")
+    assert re.findall(r'<a class="spot (\w+)', page_of()) == ["mixed"]
+
+
+@pytest.mark.parametrize(
+    ("lost", "gained", "falls"), [(1, 0, False), (2, 0, True), (7, 4, False), (12, 2, True)]
+)
+def test_tasks_that_flip_both_ways_are_no_fall(lost, gained, falls):
+    assert is_a_fall(lost, gained) == falls
 
 
 def test_a_second_try_after_no_gain_is_not_called_a_repair():
@@ -150,7 +184,8 @@ def test_a_second_try_after_no_gain_is_not_called_a_repair():
 
     assert evolve(1, model=Slow(), gate="paper").projections == 1
     assert "Revision 2" in words("steps")
-    assert not re.search("Repair|stopped", words("steps") + words("answer"))
+    assert not any("Repair" in version for version in data()["versions"])
+    assert not re.search(r"Repair|Blocked|blocked\.", words("steps") + words("answer"))
 
 
 def test_it_lists_what_still_fails():
@@ -181,7 +216,7 @@ def test_a_run_that_has_gone_on_without_changing_the_skill_says_so_first():
     with Run(Path("run")) as run, run.locked():
         run.seal("revisit", run.skill, Findings(cause=Cause.RESTING))
     assert words("answer").startswith("The run has gone on since its held-out score, taken after")
-    assert "Revisit 2 resting" in words("steps")
+    assert "Revisit 2 paused" in words("steps")
 
 
 def test_hand_edits_and_shortenings(cli):
@@ -212,6 +247,7 @@ def test_a_run_without_commits_says_why():
     evolve(model=Useless(), projections=0)
     assert "No: the skill is unchanged" in words()
     assert "no candidate fixed a task" in words()
+    assert "It passes 0% of 12 held-out tasks: team0 0%, team1 0%, team2 0%." in words("score")
 
 
 @pytest.mark.parametrize("method", ["static", "append-failures", "skillgrad", "skillopt"])
@@ -331,6 +367,7 @@ def test_conflicts_and_suspects():
     sspe.evolve(refunds(0, 60, "yes"), run="run", **options)
     sspe.evolve(refunds(60, 40, "no"), run="run", **options)
     assert "New tasks contradict old ones in refunds" in words("answer")
+    assert "Add tasks that it fails" not in words("answer")
     assert {int(name[1:]) < 60 for name in tagged("conflict")} == {True, False}
     assert {"conflict-0-new", "conflict-0-old"} <= data()["cases"].keys()
     shutil.rmtree("run")
@@ -351,7 +388,7 @@ def test_a_slip_and_its_repair():
         run.seal("edit", Skill.of("Know less.\n"), Findings())
         repair = Attempt(skill=good.digest, audits=[won], verdict=verdict)
         run.seal("revisit", good, Findings(attempts=[repair], slipped=[slip]))
-    assert re.search("Revisit 3 team0.* Slipped Restored", words("steps"))
+    assert re.search("Revisit 3 team0.* Fell from its best .*Restored", words("steps"))
     assert len(data()["cases"]["3-slipped"]) == len(swapped)
     assert 'class="spot slip" href="#entry-3"' in page_of()
 

@@ -148,6 +148,10 @@ def test_marks_and_filters_lead_to_the_breaks(open_page, story):
     text = page.inner_text("#entry-2")
     assert "Kept, though it broke 1 task: id0x8" in text
     assert "Before · passed\ncode8000rebmaz\nRevision · failed" in text
+    header, step = (
+        each(page, part, "e.getBoundingClientRect().toJSON()")[0] for part in ("header", "#entry-2")
+    )
+    assert header["bottom"] <= step["top"] < DESK["height"] / 2
     page.click("#answer [data-filter=kept-broke]")
     assert each(page, "#step-list > :not([hidden])", "e.id") == ["entry-2"]
     page.click("a.spot.stopped")
@@ -181,7 +185,7 @@ def test_any_task_is_found_with_its_replies_under_each_version(open_page, story)
     ]
     page.fill("#search", "nothing like it")
     assert page.inner_text("#found") == "No task matches."
-    page.click("#answer [data-filter=worse]")
+    page.click("#answer [data-filter=still_broken]")
     text = page.inner_text("#task-list")
     assert text.index("id0x8") < text.index("After step 1 · passed") < text.index("2 · failed")
     page.select_option("#task-filter", "")
@@ -236,7 +240,7 @@ def test_two_hundred_steps_stay_small_and_work_by_keyboard(open_page, long):
 @pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_it_is_accessible_in_both_schemes(open_page, story):
     page, backgrounds = open_page(f"{story[1]}#entry-2", PHONE), set()
-    page.click("#answer [data-filter=worse]")
+    page.click("#answer [data-filter=still_broken]")
     page.click("#memory summary")
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)

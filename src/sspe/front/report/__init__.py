@@ -54,7 +54,7 @@ def render(run: Run, banner: str = "", *, full: bool = False) -> str:
         run=reading,
         answer=found,
         spending=spending(reading),
-        charts=charts(reading, timeline, listed),
+        charts=charts(reading, timeline, found, listed),
         steps=listed,
         details=details,
         data=details.as_json(hidden),

@@ -25,6 +25,7 @@ class Answer:
     surely_lower: list[str]
     lost: set[str]  # held-out tasks that passed at the start, and fail now
     broke: set[str]  # tasks that kept changes broke
+    fixed: set[str]  # those that the same changes fixed
     still_broken: set[str]
     forgotten: set[str]  # others that once passed and now fail, where a capability has fallen
     touched: list[str]  # the capabilities and groups in which anything is worse
@@ -42,11 +43,16 @@ class Answer:
         return self.lost | self.still_broken | self.forgotten
 
     @property
+    def hurt(self) -> list[str]:
+        """The capabilities and groups that are worse beyond chance."""
+        return list(dict.fromkeys([*self.levels["slipped"], *self.surely_lower]))
+
+    @property
     def worse(self) -> str:
         """yes: beyond chance. some: tasks were lost. unknown, partly: too little has looked."""
         if self.unchanged:
             return "unchanged"
-        if self.levels["slipped"] or self.surely_lower:
+        if self.hurt:
             return "yes"
         if self.levels["behind"] or self.lower or self.worse_tasks:
             return "some"
@@ -92,6 +98,7 @@ def answer(run: Reading, timeline: Timeline, steps: Sequence[StepView]) -> Answe
         surely_lower=[name for name, group in lower.items() if _is_surely_lower(group)],
         lost=lost,
         broke=set(had),
+        fixed={task for step in steps if step.broke for task in step.fixed},
         still_broken=still_broken,
         forgotten=forgotten - still_broken - lost,
         touched=[name for name in dict.fromkeys([*below, *lower, *of_tasks]) if name],
@@ -117,7 +124,8 @@ def _is_surely_lower(group: Comparison) -> bool:
 
 
 def _advice(run: Reading) -> str:
-    if not run.steps or run.status.commits or run.waiting or run.settings["method"] == "static":
+    explained = run.waiting or run.status.conflicts or run.settings["method"] == "static"
+    if not run.steps or run.status.commits or explained:
         return ""
     settings = Settings(**{name: run.settings[name] for name in ("model", "gate", "writer")})
     return why_nothing_committed(run.entries, with_writer(settings))

@@ -8,13 +8,14 @@ from itertools import groupby
 
 from sspe.core.entries import Capsule
 from sspe.core.stats import Z_95
+from sspe.front.report.answer import Answer
 from sspe.front.report.reading import Reading
-from sspe.front.report.steps import StepView
+from sspe.front.report.steps import StepView, Tally
 from sspe.front.report.timeline import Point, Timeline
 from sspe.session.status import CapabilityStatus
 
-LEVELS = ("slipped", "behind")  # come first
 TICKS = 6
+Event = tuple[StepView, str, Tally]
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,8 @@ class Spot:
     """A step to click on."""
 
     step: StepView
-    kind: str  # gain, broke, stopped, slip or fell
-    tasks: int
+    kind: str  # gain, mixed, broke, stopped, slip or fell
+    tally: Tally
     x: float
     y: float
     line: float  # where the line is, which a stopped revision would have left
@@ -51,8 +52,12 @@ class Charts:
     rows: list[Chart]
     ticks: list[tuple[int, float]]  # entry, and place
 
+    @property
+    def kinds(self) -> set[str]:
+        return {spot.kind for row in self.rows for spot in row.spots}
 
-def charts(run: Reading, timeline: Timeline, steps: Sequence[StepView]) -> Charts:
+
+def charts(run: Reading, timeline: Timeline, answer: Answer, steps: Sequence[StepView]) -> Charts:
     last = max(1, run.entries[-1].number)
     notes = {run.name(c.capability): c for e in run.entries for c in e.findings.capsules}
     events = _events(run, steps)
@@ -60,33 +65,35 @@ def charts(run: Reading, timeline: Timeline, steps: Sequence[StepView]) -> Chart
     for name, status in run.status.capabilities.items():
         points = _thinned(timeline.points.get(name, []), last)
         spots = []
-        for step, kind, tasks in events[name] if points else ():
+        for step, kind, tally in events[name] if points else ():
             number = step.entry.number
             score = next((p for p in reversed(points) if p.entry <= number), points[0]).score
             averted = timeline.averted.get((number, name), score) if kind == "stopped" else score
-            spots.append(Spot(step, kind, tasks, _x(number, last), _y(averted), _y(score)))
+            y = _y(min(averted, score))
+            spots.append(Spot(step, kind, tally, _x(number, last), y, _y(score)))
         rows.append(Chart(name, status, notes.get(name), points, *_paths(points, last), spots))
-    rows.sort(key=lambda chart: [chart.status.level != level for level in LEVELS])
+    rows.sort(key=lambda chart: (chart.name not in answer.hurt, chart.status.level != "behind"))
     gap = next(n * 10**p for p in range(9) for n in (1, 2, 5) if n * 10**p * TICKS >= last)
     return Charts(rows, [(number, _x(number, last)) for number in range(0, last + 1, gap)])
 
 
-def _events(run: Reading, steps: Sequence[StepView]) -> dict[str, list[tuple[StepView, str, int]]]:
+def _events(run: Reading, steps: Sequence[StepView]) -> dict[str, list[Event]]:
     events = defaultdict(list)
     for step in steps:
-        found: dict[tuple[str, str], int] = {}
+        found: dict[tuple[str, str], Tally] = {}
         for audit in step.entry.findings.slipped:
-            found[run.name(audit.bank), "slip"] = len(audit.broke)
+            found[run.name(audit.bank), "slip"] = Tally(broke=len(audit.broke))
         for revision in step.revisions:
             for name, tally in revision.tallies.items():
-                if tally.broke and (revision.kept or not revision.attempt.verdict.admitted):
-                    key = name, "broke" if revision.kept else "stopped"
-                    found[key] = max(tally.broke, found.get(key, 0))
-                elif tally.fixed and revision.kept:
-                    found[name, "gain"] = tally.fixed
-        found |= {(name, "fell"): len(tasks) for name, tasks in step.falls.items()}
-        for (name, kind), tasks in found.items():
-            events[name].append((step, kind, tasks))
+                if revision.kept and tally.fixed > tally.broke:
+                    found[name, "mixed" if tally.broke else "gain"] = tally
+                elif revision.kept and tally.broke:
+                    found[name, "broke"] = tally
+                elif revision.stopped and tally.broke >= max(1, tally.fixed):
+                    found.setdefault((name, "stopped"), tally)
+        found |= {(name, "fell"): Tally(broke=len(tasks)) for name, tasks in step.falls.items()}
+        for (name, kind), tally in found.items():
+            events[name].append((step, kind, tally))
     return events
 
 

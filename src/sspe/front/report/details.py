@@ -103,6 +103,9 @@ class Details:
         failed = {task: skill == present for task, (skill, mark) in latest.items() if not mark.hard}
         return {
             "worse": self.answer.worse_tasks,
+            "lost": self.answer.lost,
+            "forgotten": self.answer.forgotten,
+            "still_broken": self.answer.still_broken,
             "conflict": {task.identity for task in sides},
             "suspect": {task.identity for task in run.status.suspect_tasks},
             "broke": {p.task for step in steps for r in step.revisions for p in r.broke},
@@ -126,7 +129,7 @@ class Details:
 
     def _runs_by_task(self, steps: Sequence[StepView]) -> dict[str, list[tuple[int, int]]]:
         """Each task's versions and results, oldest version first."""
-        entries, names = self.run.entries, self._names()
+        entries, names = self.run.entries, self._names(steps)
         marks = [mark for step in steps for mark in marks_of(step.entry)]
         for one in self.run.measurements:
             marks += [(entries[0].skill, pair.task, pair.parent) for pair in one.pairs]
@@ -141,20 +144,19 @@ class Details:
                 runs[task][self._version(names.get(skill, names[None])), self._mark(mark)] = None
         return {task: list(found) for task, found in runs.items()}
 
-    def _names(self) -> dict[str | None, str]:
+    def _names(self, steps: Sequence[StepView]) -> dict[str | None, str]:
         """What the page calls each version of the skill, in the order that they were written."""
         entries = self.run.entries
         names: dict[str | None, str] = {None: "As recorded", entries[0].skill: "At the start"}
         names["best"] = "At its capability's best"
-        kept = {entry.skill: entry.number for entry in reversed(entries)}
+        kept, listed = {entry.skill for entry in entries}, {s.entry.number: s for s in steps}
         for entry in entries:
-            for number, attempt in enumerate(entry.findings.attempts):
-                title = f"Repair {number}" if number else "Revision"
-                waits = attempt is entry.admitted and entry.number in self.run.waiting
-                where = self.run.title_of(entry.number).lower()
-                if attempt.skill not in kept:
-                    fate = "waits" if waits else "not kept"
-                    names.setdefault(attempt.skill, f"{title} in {where} ({fate})")
+            if step := listed.get(entry.number):
+                for place, attempt in enumerate(entry.findings.attempts):
+                    if attempt.skill not in kept:
+                        fate = "waits" if step.waits and attempt is entry.admitted else "not kept"
+                        name = f"{step.title_of(place)} in {step.title.lower()} ({fate})"
+                        names.setdefault(attempt.skill, name)
             names.setdefault(entry.skill, self.run.after(entry.number).capitalize())
         names[entries[-1].skill] += " (current)"
         return names
@@ -205,6 +207,8 @@ class Details:
         for step in steps:
             number, slipped = step.entry.number, step.entry.findings.slipped
             found[f"{number}-slipped"] = cases(pair for audit in slipped for pair in audit.broke)
+            for place, pairs in enumerate(step.falls.values()):
+                found[f"{number}-fell-{place}"] = cases(pairs)
             for place, revision in enumerate(step.revisions):
                 for kind in ("broke", "mended", "fixed"):
                     found[f"{number}-{place}-{kind}"] = cases(getattr(revision, kind))

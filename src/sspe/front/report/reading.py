@@ -47,6 +47,7 @@ class Reading:
         self.result = cache(self._result)
         self.start, self.current = (self.skill(self.entries[end].skill) for end in (0, -1))
         self.steps = sum(entry.kind == "step" for entry in self.entries)
+        self.revisits = sum(entry.kind == "revisit" for entry in self.entries)
         self.rejected = {one.entry for one in decisions if not one.approved}
         # Each approval seals its decision and an entry, which tells whether the change went in.
         approvals = (entry for entry in self.entries if entry.kind == "approval")

@@ -12,7 +12,7 @@ NOT_TRIED = {
     Cause.NOTHING_FAILS: "no task failed",
     Cause.SUSPECT: "only tasks whose answers look wrong failed",
     Cause.CONFLICT: "the failures contradict older tasks",
-    Cause.RESTING: "resting, as the last revisions all missed",
+    Cause.RESTING: "paused, as its last revisions did not help",
 }
 
 
@@ -42,6 +42,12 @@ class Revision:
         harm = verdict.cause == Cause.HARM if verdict.cause else bool(self.broke)
         return harm and not verdict.admitted
 
+    @property
+    def fate(self) -> str:
+        if self.attempt.verdict.admitted:
+            return "Kept" if self.kept else "Passed its tests"
+        return "Blocked" if self.stopped else "Not kept"
+
 
 @dataclass(frozen=True)
 class StepView:
@@ -52,7 +58,7 @@ class StepView:
     waits: bool
     rejected: bool
     approval: Entry | None  # the later entry in which a person approved its change
-    falls: dict[str, list[str]]  # by capability: tasks found later to fail under its skill
+    falls: dict[str, list[Pair]]  # by capability: tasks found later to fail under its skill
 
     @property
     def summary(self) -> str:
@@ -60,6 +66,14 @@ class StepView:
         if self.revisions:
             return self.revisions[0].attempt.summary or findings.reason
         return NOT_TRIED.get(findings.cause, findings.reason) if findings.cause else findings.reason
+
+    def title_of(self, place: int) -> str:
+        """A second try is a repair only if there was harm to undo."""
+        if self.entry.findings.slipped:
+            return f"Repair {place + 1}"
+        if place and self.revisions[place - 1].stopped:
+            return f"Repair {place}"
+        return f"Revision {place + 1}" if place else "Revision"
 
     @property
     def kept(self) -> Revision | None:
@@ -69,6 +83,12 @@ class StepView:
     def broke(self) -> list[Pair]:
         """What the change broke, though it was kept."""
         return self.kept.broke if self.kept else []
+
+    @property
+    def fixed(self) -> set[str]:
+        """Tasks that the kept change fixed, against the skill before the step."""
+        audits = self.kept.attempt.audits if self.kept else ()
+        return {pair.task for audit in audits for pair in audit.fixed}
 
     @property
     def removed(self) -> tuple[str, ...]:
@@ -103,20 +123,24 @@ class StepView:
         if self.untested:
             return "Kept untested", "warn"
         if entry.changed:
-            mend = "Restored" if entry.findings.slipped else "Repaired" if self.repaired else ""
-            return mend or "Kept", "good"
+            if entry.findings.slipped:
+                return "Restored", "good"
+            if self.repaired:
+                return "Kept after a repair" if self.broke else "Repaired", "good"
+            return "Kept", "good"
         if any(revision.stopped for revision in self.revisions):
-            return "Stopped", "warn"
+            return "Blocked", "warn"
         return "Not kept" if self.revisions else "No change", "plain"
 
     @property
     def filters(self) -> list[str]:
         """Those under which it is listed."""
         slipped = bool(self.entry.findings.slipped)
+        stopped = any(revision.stopped for revision in self.revisions)
         found = {
-            "breaks": slipped or bool(self.falls) or any(each.broke for each in self.revisions),
+            "breaks": slipped or stopped or bool(self.falls or self.broke),
             "kept-broke": bool(self.broke),
-            "stopped": any(revision.stopped for revision in self.revisions),
+            "stopped": stopped,
             "repaired": self.repaired,
             "slipped": slipped,
             "fell": bool(self.falls),

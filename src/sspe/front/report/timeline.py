@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from sspe.core.entries import Entry, Mark
+from sspe.core.entries import Entry, Mark, Pair
+from sspe.core.stats import compare
 from sspe.front.report.reading import Reading
 
 Scores = dict[str, float]  # by task
@@ -51,6 +52,14 @@ def moved(scores: Scores, tested: Mapping[str, float]) -> Scores:
     return {**estimates, **tested}
 
 
+def is_a_fall(lost: int, gained: int) -> bool:
+    """A real model flips tasks both ways at any rewording, which is no loss."""
+    if lost - gained < LEAST_FALL:
+        return False
+    before = [True] * lost + [False] * gained
+    return not gained or not compare(before, [not was for was in before]).could_be_chance
+
+
 class Timeline:
     """Held-out, retired and erased tasks are no part of a capability's score."""
 
@@ -60,7 +69,7 @@ class Timeline:
         self.points: dict[str, list[Point]] = {}  # by capability: one for each version
         self.averted: dict[tuple[int, str], float] = {}  # the lowest that a revision would give
         # By entry and capability: tasks lost under its skill, which its own audits did not run.
-        self.falls: dict[int, dict[str, list[str]]] = defaultdict(dict)
+        self.falls: dict[int, dict[str, list[Pair]]] = defaultdict(dict)
         self._tested: dict[str, dict[str, Scores]] = defaultdict(lambda: defaultdict(dict))
         self._sampled: dict[tuple[str, str], list[float]] = defaultdict(list)  # in batches
         self._refused: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
@@ -121,16 +130,17 @@ class Timeline:
                 yield version, scores, count
 
     def _find_falls(self, name: str) -> None:
-        passed: dict[str, bool] = {}
+        known: dict[str, Mark] = {}
         for version in self.versions:
             audits = version.admitted.audits if version.admitted else ()
             audited = {pair.task for audit in audits for pair in audit.pairs}
-            passes = {task: score == 1 for task, score in self._tested[name][version.skill].items()}
-            turned = [t for t, now in passes.items() if passed.get(t, now) != now]
-            lost = [task for task in turned if passed[task] and task not in audited]
-            if len(lost) - sum(passes[task] for task in turned) >= LEAST_FALL:
-                self.falls[version.number][name] = lost
-            passed |= passes
+            marks = {t: self._marks[version.skill][t][1] for t in self._tested[name][version.skill]}
+            turned = [t for t, mark in marks.items() if known.get(t, mark).hard != mark.hard]
+            lost = [task for task in turned if known[task].hard and task not in audited]
+            if is_a_fall(len(lost), sum(marks[task].hard for task in turned)):
+                pairs = [Pair(task=t, parent=known[t], candidate=marks[t]) for t in lost]
+                self.falls[version.number][name] = pairs
+            known |= marks
 
     def _latest(self) -> dict[str, tuple[str | None, Mark]]:
         """Each task's result under the last version that ran it, and that skill if it is known."""
