@@ -2,12 +2,16 @@
 
 python measure/serve_load.py [--seconds 20] [--rate 600] [--kills 20]
 
+A 0 skips that part. It exits with 1 if a report is lost, or if the paced load takes under 500
+reports a second, takes no step, or gives the skill in 20 ms or more at the 99th percentile.
+
 The clients run here, on the same cores as the server. Each report is a new task of about 1 kB,
-with an expected answer. The agent and the writer are scripted and instant, so steps never wait.
+with a wrong reply and an expected answer. The agent and the writer are scripted and instant.
 """
 
 import argparse
 import asyncio
+import gc
 import itertools
 import json
 import random
@@ -38,7 +42,7 @@ def report():
     topic = list(desk.TEAMS)[number % 2]
     fields = {
         "input": f"Ticket {number}: {'words of a customer, ' * 20}a {topic} matter",
-        "output": "Over to support",
+        "output": "Over to sales",
         "expected": desk.TEAMS[topic],
         "group": topic,
         "trace": ["A step of the agent. " * 25],
@@ -148,14 +152,17 @@ def is_alive(process):
 
 
 def main(seconds, rate, kills):
-    print(
-        "| Reports offered | Taken a second | Report: median, p99 | GET /skill | Steps |"
-    )
+    gc.disable()  # the clients' own pauses would count as the server's
+    fast, lost = True, 0
     with tempfile.TemporaryDirectory() as scratch:
-        fast = speed(Path(scratch, "paced"), seconds, rate)
-        speed(Path(scratch, "flat-out"), seconds, None)
-        acknowledged, lost = lost_in_kills(Path(scratch, "killed"), kills)
-    print(f"Across {kills} kills, {lost} of {acknowledged:,} acknowledged reports were lost.")
+        if seconds:
+            print("| Reports offered | Taken a second | Report | `GET /skill` | Steps |")
+            print("|---|---|---|---|---|")
+            fast = speed(Path(scratch, "paced"), seconds, rate)
+            speed(Path(scratch, "flat-out"), seconds, None)
+        if kills:
+            taken, lost = lost_in_kills(Path(scratch, "killed"), kills)
+            print(f"Across {kills} kills, {lost} of {taken:,} acknowledged reports were lost.")
     return fast and not lost
 
 

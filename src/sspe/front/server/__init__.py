@@ -4,6 +4,7 @@ This process answers requests. Steps (`learner`) and pages (`page`) run in proce
 so that neither holds up a request. They share nothing but the run's journal.
 """
 
+import gc
 import os
 import socket
 import sys
@@ -55,6 +56,7 @@ def serve(
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         sys.setswitchinterval(SWITCH_SECONDS)
+        gc.freeze()  # or each full collection would stall requests, walking the imports
         with suppress(KeyboardInterrupt):
             ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
             uvicorn.Server(config).run([listener])

@@ -47,7 +47,7 @@ class Service:
         self._writer = Writer(self._inbox.run.journal)
         self._traces = Traces(self._inbox, lambda text: emit(Notice(text)))
         self._served, self._version, self._skill = Served(), "", b""
-        self._drawing = CapacityLimiter(2)
+        self._drawing, self._turn = CapacityLimiter(2), asyncio.Lock()
         self._refresh()
 
     def app(self, token: str) -> Starlette:
@@ -95,7 +95,12 @@ class Service:
             ran = self._served.digest(fields.pop("skill", None))
             return partial(self._inbox.add, self._inbox.reported(fields, ran, rated=False))
 
-        add = await run_in_threadpool(read) if len(body) > LARGE_BYTES else read()
+        if len(body) > LARGE_BYTES:
+            add = await run_in_threadpool(read)
+        else:
+            async with self._turn:  # one report a turn of the loop, so a burst delays no skill
+                await asyncio.sleep(0)
+                add = read()
         return JSONResponse((await self._writer.commit(add))._asdict())
 
     async def feedback(self, request: Request) -> Response:
