@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from sspe.core.entries import NOTICEABLE
 
-GRACE = 20  # comparisons, from which a test must keep its pace
 GRAIN = 8  # sizes of change that the exact test tells apart
 KEPT_SHARE, KEPT_STAKE, KEPT_ERROR = 0.5, 1.2, 0.1
 
@@ -19,6 +18,7 @@ class Plan:
     error: float  # of all looks together. The last look gets what is left.
     most: int  # comparisons
     pace: float = 0.1  # net gain a comparison, behind which it gives up
+    grace: int = 20  # comparisons, from which that pace is counted
 
 
 @dataclass
@@ -60,7 +60,8 @@ class SignTest:
 
     @property
     def hopeless(self) -> bool:
-        return self.net < self.plan.pace * (len(self.changes) - GRACE) * (self._largest or 1)
+        due = self.plan.pace * (len(self.changes) - self.plan.grace)
+        return self.net < due * (self._largest or 1)
 
     @property
     def p_value(self) -> float:

@@ -14,7 +14,7 @@ from sspe.methods.gates.base import Brief, Slip, Suite
 from sspe.methods.guided import guided_operators
 from sspe.methods.memory import Memory
 from sspe.methods.operators import Analysis, Filed, Repair, Setback
-from sspe.methods.projection import audit_and_project
+from sspe.methods.projection import audit_and_project, project_in_passes
 from sspe.methods.rewrite import rewrite_operators
 from sspe.methods.step import Step, Update
 from sspe.runtime.budget import meanwhile, together
@@ -142,8 +142,9 @@ class Turn:
         )
         setback = Setback(step.skill, found, audit_cases(step, ruling.lesson or ()))
         repair = Repair(Goal.RESTORE, slip.best, [setback])
-        shown = frozenset(case.task for case in setback.cases)
-        decision = await self.decide(await self.writer.project(repair), suite, repair, shown)
+        draft, repair = await project_in_passes(step, self.writer, repair, slip.later)
+        shown = frozenset(case.task for each in repair.setbacks for case in each.cases)
+        decision = await self.decide(draft, suite, repair, shown)
         reason = f"a capability had slipped from its best, and as for the repair, {decision.reason}"
         update = self.update(suite, replace(decision, reason=reason), slipped=tuple(ruling.audits))
         return replace(update, revisit=True)

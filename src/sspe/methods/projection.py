@@ -6,15 +6,19 @@ from dataclasses import replace
 from sspe.core import costs
 from sspe.core.costs import CostChange, TaskCost
 from sspe.core.edits import lost_lines
-from sspe.core.entries import Attempt, Audit, Cause, Verdict
+from sspe.core.entries import Attempt, Audit, Cause, Mark, Verdict
+from sspe.core.skill import Skill
 from sspe.methods.candidate import Candidate, Decision, Draft, Goal, Ruling
 from sspe.methods.cases import audit_cases, in_turn
 from sspe.methods.gates.base import Policy
 from sspe.methods.operators import Repair, Setback, Writer
 from sspe.methods.step import Step
 from sspe.methods.subsets import guilty_edits, with_owner_lines
+from sspe.runtime.budget import together
+from sspe.runtime.rollouts import Job
 
 COST_SAMPLE = 12  # tasks
+STILL_BROKEN = Verdict(admitted=False, reason="other tasks are still broken", cause=Cause.HARM)
 Judge = Callable[[Candidate, Sequence[Attempt]], Awaitable[Ruling]]
 
 
@@ -47,6 +51,33 @@ async def audit_and_project(
     last = [attempt.verdict for attempt in attempts[-1:]]
     reason = "; ".join([*(verdict.reason for verdict in last), draft.summary])
     return Decision(step.skill, tuple(attempts), reason, last[0].cause if last else draft.cause)
+
+
+async def project_in_passes(
+    step: Step, writer: Writer, repair: Repair, later: Sequence[Sequence[Audit]]
+) -> tuple[Draft, Repair]:
+    """Try a repair on each later set of broken tasks, and mend it again where they stay broken."""
+    draft = await writer.project(repair)
+    for audits in later:
+        if (skill := draft.skill) is None:
+            break
+        tried = await together(*(_retried(step, skill, audit) for audit in audits))
+        if broken := tuple(audit for audit in tried if audit.broke):
+            attempt = Attempt(skill=skill.digest, audits=broken, verdict=STILL_BROKEN)
+            setback = Setback(skill, attempt, audit_cases(step, broken))
+            further = replace(repair, setbacks=[*repair.setbacks, setback])
+            if (mended := await writer.project(further)).skill in (None, skill):
+                break
+            draft, repair = mended, further
+    return draft, repair
+
+
+async def _retried(step: Step, skill: Skill, audit: Audit) -> Audit:
+    """The audit, with this skill in the candidate's place."""
+    jobs = [Job(skill, step.catalog.task(pair.task)) for pair in audit.pairs]
+    marks = map(Mark.of, await step.rollouts.run(jobs, control=step.skill))
+    pairs = (p.model_copy(update={"candidate": m}) for p, m in zip(audit.pairs, marks, strict=True))
+    return audit.model_copy(update={"pairs": tuple(pairs)})
 
 
 async def _attempt(

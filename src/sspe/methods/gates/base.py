@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from sspe.core.data import Episode
-from sspe.core.entries import Attempt, Risk
+from sspe.core.entries import Attempt, Audit, Risk
 from sspe.core.skill import Skill
 from sspe.methods.candidate import Candidate, Decision, Draft, Goal, Ruling
 from sspe.methods.operators import Filed
@@ -51,6 +51,7 @@ class Slip:
     best: Skill
     current: Sequence[str]
     ruling: Ruling  # on the present skill, as a candidate to replace `best`
+    later: Sequence[Sequence[Audit]] = ()  # more broken tasks, for each further pass of the repair
 
 
 class Gate(Protocol):

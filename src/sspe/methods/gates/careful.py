@@ -106,15 +106,7 @@ class Careful:
 
     async def slip(self) -> Slip | None:
         ledger = self.ledger
-        every = 1 if self.step.exhaustive else max(REVIEW_EVERY, len(ledger.accounts))
-        due = [
-            handle
-            for handle in self.history((), Goal.RESTORE)
-            if (account := ledger.accounts.get(handle))
-            and account.best not in ("", ledger.skill)
-            and account.restorations < RESTORATIONS
-            and (account.slipped or ledger.changes - account.reviewed >= every)
-        ]
+        due = list(filter(self._review_is_due, self.history((), Goal.RESTORE)))
         reviews: list[Audit] = list(filter(None, await together(*map(self._review, due))))
         if not any(ledger.accounts[handle].slipped for handle in due):
             return None
@@ -127,8 +119,8 @@ class Careful:
         worst = max(audits, key=lambda audit: len(audit.broke))
         best = self.step.rollouts.journal.skill(ledger.accounts[worst.bank].best)
         verdict = Verdict(admitted=False, reason="it has slipped from its best", cause=Cause.HARM)
-        lesson = as_audits(to_show(self.step, audits, frozenset()))
-        return Slip(best, [audit.bank for audit in audits], Ruling(verdict, audits, lesson))
+        lesson, *later = self._lessons(audits)
+        return Slip(best, [audit.bank for audit in audits], Ruling(verdict, audits, lesson), later)
 
     async def run_ahead(self, skill: Skill, brief: Brief, risky: Sequence[str] = ()) -> None:
         if skill == self.step.skill:
@@ -259,16 +251,38 @@ class Careful:
         missed = {key: (what, why) for a in accounts for key, what, why in a.turned_down}
         return Brief(episodes, current, turned_down=list(missed.values())[-TURNED_DOWN:])
 
+    def _review_is_due(self, handle: str) -> bool:
+        ledger, last = self.ledger, self.step.exhaustive
+        account = ledger.accounts.get(handle)
+        if not account or account.best in ("", ledger.skill):
+            return False
+        # Under luck a review is dear, and a later one has more to go on.
+        exact = all(agent.kind == Kind.REPEATABLE for agent in ledger.agents.values())
+        every = 1 if last else max(REVIEW_EVERY * (1 if exact else 2), len(ledger.accounts))
+        retry = account.slipped and account.restorations < (RESTORATIONS if exact else 1 + last)
+        return retry or ledger.changes - account.reviewed >= every
+
+    def _lessons(self, audits: Sequence[Audit]) -> list[list[Audit]]:
+        """For each pass of a repair. Under luck, one small cause mended is too little to see."""
+        if self._kind([audit.bank for audit in audits]) == Kind.REPEATABLE:
+            return [as_audits(to_show(self.step, audits, frozenset()))]
+        passes = 1 + self.step.settings.repairs
+        broken = as_audits(to_show(self.step, audits, frozenset(), FAILURES_SHOWN * passes))
+        passes = max(1, min(passes, len(broken) // 2))
+        return [broken[number::passes] for number in range(passes)]
+
     async def _review(self, handle: str) -> Audit | None:
         """The audit of the present skill against the capability's best."""
         pool, kind = self.evidence(handle), self._kind([handle])
         account, skill = pool.account, self.step.skill
+        if account.reviewed != self.ledger.changes:
+            account.restorations = 0
         if kind != Kind.REPEATABLE and not account.may_have_slipped:
             account.reviewed = self.ledger.changes
             return None
         best = self.step.rollouts.journal.skill(account.best)
         # The best skill was chosen for its good runs, so a noisy agent gets new ones.
-        duel = Duel(self.step.rollouts, skill, best, MOST_RUNS * (kind == Kind.NOISY))
+        duel = Duel(self.step.rollouts, skill, best, (0, MOST_RUNS * (kind == Kind.NOISY)))
         if kind == Kind.REPEATABLE:
             order = sorted(pool.tasks, key=lambda task: -(pool.note(task).best or 0))
             order = [task for task in order if pool.note(task).best != 0]

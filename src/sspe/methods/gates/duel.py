@@ -19,8 +19,10 @@ def change(bout: Bout) -> float:
 
 
 class Duel:
-    def __init__(self, rollouts: Rollouts, parent: Skill, candidate: Skill, first: int = 0) -> None:
-        """`first`: the candidate's first replicate. A later one has none of its earlier luck."""
+    def __init__(
+        self, rollouts: Rollouts, parent: Skill, candidate: Skill, first: tuple[int, int] = (0, 0)
+    ) -> None:
+        """`first`: each side's first replicate. A later one has none of its earlier luck."""
         self.rollouts = rollouts
         self.parent, self.candidate, self.first = parent, candidate, first
         self.changed = set(parent.changed_parts(candidate))
@@ -32,7 +34,7 @@ class Duel:
         """One more run of each task on each side. A skill's runs go back to back, for caches."""
         jobs = [
             Job(skill, task, first + self.runs(task))
-            for skill, first in ((self.parent, 0), (self.candidate, self.first))
+            for skill, first in zip((self.parent, self.candidate), self.first, strict=True)
             for task in tasks
         ]
         outcomes = await self.rollouts.run(jobs, control=self.parent)

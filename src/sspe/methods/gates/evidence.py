@@ -71,7 +71,7 @@ class Evidence:
 
         unseen = [task for task in self.tasks if task.identity not in shown]
         # Were every proposal to begin on the same tasks, a lucky parent would stop them all.
-        start = self.account.misses * WAVE % max(1, len(unseen))
+        start = (self.account.misses + 2 * self.account.restorations) * WAVE % max(1, len(unseen))
         return sorted(unseen[start:] + unseen[:start], key=rank)
 
     def nearest(self, shown: Collection[str]) -> list[str]:

@@ -11,9 +11,9 @@ from sspe.methods.gates.duel import Duel, change
 WAVE = 16
 MOST_FAILURES = 32  # of a repeatable agent, before the search ends
 GAIN = Plan(early=(0.005, 0.01, 0.015, 0.04), error=0.15, most=80)
-SLIP = Plan(early=(0.005,) * 4, error=0.05, most=96, pace=0.06)
+SLIP = Plan(early=(0.004,) * 4, error=0.04, most=96, pace=0.06)
 # The skill in use is known to be harmed, so it earns less deference. A repair's gain is small.
-RESTORATION = Plan(early=(0.01,) * 5, error=0.3, most=128, pace=0.03)
+RESTORATION = Plan(early=(0.02,) * 4, error=0.3, most=96, pace=0.05, grace=48)
 MOST_RUNS = 5  # of one task, on each side
 FEWEST_FIXED = 2  # a lone task may have a wrong answer
 FAILING = 0.999

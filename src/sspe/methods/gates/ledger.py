@@ -14,7 +14,7 @@ from sspe.methods.agent_kinds import Conduct, Kind
 MOST_NOTES = 200  # for each capability
 RISE = 0.1  # of a score, for its task to count as fixed
 FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 4, 1, 9  # misses in a row
-SLIGHT, FEWEST_COMPARED = 0.08, 6  # a mean fall from the best, on this many tasks, is no worry
+SLIGHT, FEWEST_COMPARED = 0.1, 6  # a mean fall from the best, on this many tasks, is no worry
 UNKNOWN = 0.3  # the score assumed for a task that has never run
 
 
@@ -62,9 +62,9 @@ class Account(BaseModel):
     packed: str = "{}"  # the notes, as JSON: most steps touch few accounts
     best: str = ""  # digest of the skill under which it did best
     admitted: str = ""  # digest of a gain that has not been seen in use yet
-    reviewed: int = 0  # the number of the change at which it last stood at its best
+    reviewed: int = 0  # the number of the change at which it was last held against its best
     slipped: bool = False
-    restorations: int = 0  # tried in vain since it slipped
+    restorations: int = 0  # tried in vain on the skill that was last reviewed
     misses: int = 0  # proposals in a row that came to nothing
     rested: int = 0  # batches with failures since its last proposal
     awake: bool = False  # its open failures may get a step of their own
@@ -90,6 +90,12 @@ class Account(BaseModel):
         self.best, self.reviewed, self.slipped, self.restorations = digest, change, False, 0
         for note in self.notes.values():
             note.best = note.now if note.version == version_of(digest) else None
+
+    def trails_best(self, digest: str) -> bool:
+        """A small gain after a long slide is no new best."""
+        ran = (n for n in self.notes.values() if n.version == version_of(digest))
+        falls = [n.best - n.now for n in ran if n.best is not None and n.now is not None]
+        return len(falls) >= FEWEST_COMPARED and sum(falls) > 0
 
     @property
     def may_have_slipped(self) -> bool:
@@ -126,7 +132,7 @@ class Ledger(BaseModel):
         for account in ledger.accounts.values():
             if account.admitted == skill:
                 account.admitted = ""
-                if not account.slipped:
+                if not (account.slipped or account.trails_best(skill)):
                     account.stands_at_best(skill, ledger.changes)
         return ledger
 

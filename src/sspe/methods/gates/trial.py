@@ -19,6 +19,7 @@ from sspe.methods.gates.gain import (
     FEWEST_FIXED,
     GAIN,
     MOST_FAILURES,
+    MOST_RUNS,
     RESTORATION,
     exact_gain,
     fixed_among,
@@ -50,8 +51,15 @@ class Trial:
         self.kind = kinds.of(self.tasks)
         self.exact = self.kind == Kind.REPEATABLE
         self.plan = RESTORATION if suite.goal == Goal.RESTORE else GAIN
-        self.duel = Duel(step.rollouts, candidate.parent, candidate.skill)
+        self.duel = Duel(step.rollouts, candidate.parent, candidate.skill, (self._first_run(), 0))
         self.compared: dict[tuple[str, AuditRole], list[Task]] = {}
+
+    def _first_run(self) -> int:
+        """A restoration was shown the parent's unlucky runs, which leaves it the lucky ones."""
+        if self.suite.goal != Goal.RESTORE or self.kind != Kind.NOISY:
+            return 0
+        tries = max(self.evidence(handle).account.restorations for handle in self.suite.current)
+        return MOST_RUNS * (2 + tries)
 
     async def rule(self) -> Ruling | None:
         """None, if the agent proves to be of another kind than was assumed."""
@@ -272,7 +280,9 @@ def _no_loss(guarded: Mapping[str, list[float]]) -> str:
     return f"where harm could show, {pooled} (in the least tested capability, {weakest})"
 
 
-def to_show(step: Step, audits: Sequence[Audit], shown: frozenset[str]) -> list[tuple[Audit, Pair]]:
+def to_show(
+    step: Step, audits: Sequence[Audit], shown: frozenset[str], most: int = MOST_SHOWN_BROKEN
+) -> list[tuple[Audit, Pair]]:
     """Half of the broken tasks at most, so that the others can judge the repair."""
     placements = step.catalog.placements
     by_role = (
@@ -281,7 +291,7 @@ def to_show(step: Step, audits: Sequence[Audit], shown: frozenset[str]) -> list[
         for audit in audits
     )
     broken = sorted(in_turn(by_role), key=lambda item: item[1].task not in shown)
-    return broken[: max(1, min(MOST_SHOWN_BROKEN, len(broken) // 2))]
+    return broken[: max(1, min(most, len(broken) // 2))]
 
 
 def as_audits(chosen: Sequence[tuple[Audit, Pair]]) -> list[Audit]:
