@@ -1,6 +1,8 @@
+import os
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -173,3 +175,40 @@ def test_audits_replace_a_logs_system_message():
     for line in lines:
         line["messages"].insert(0, {"role": "system", "content": "Forget amber."})
     assert "Know amber." in evolve(World(), lines, agent=None).skill
+
+
+def test_a_mistyped_folder_is_warned_of_each_time(caplog):
+    for _ in "12":
+        with pytest.warns(RuntimeWarning, match="holds no run of yours"):
+            sspe.Live("mistyped").close()
+    assert caplog.text.count("holds no run of yours") == 2
+    sspe.Live("run", skill="Be brief.\n").close()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        sspe.Live("run").close()
+
+
+FORKING = """
+import os, signal, time
+import sspe
+from world import World, agent, make_tasks
+
+live = sspe.Live("run", model=World(), agent=agent, background=True)
+live.step()  # the parent's thread and session exist by now
+if child := os.fork():
+    assert os.waitpid(child, 0)[1] == 0
+    print(live.skill)
+else:
+    signal.alarm(60)
+    for task in make_tasks(["amber"], held_out=0)[::-1]:
+        live.report(output="no idea", **task)
+    while "Know amber." not in live.skill:
+        time.sleep(0.05)
+live.close()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_one_that_was_opened_before_a_fork_learns_in_the_child():
+    script = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}){FORKING}"
+    assert "Know amber." in subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -209,7 +209,10 @@ def test_traces_with_no_agent_in_them_are_not_kept():
 
 @each("by", ["id", "text", "text, unread", "text, sent again"])
 def test_forget_erases_spans_and_ratings_while_it_serves(cli, server, by):  # noqa: F811
-    private, other = spans_of(f"Where is Quillfeather of Wrenhollow, {by}?"), spans_of(f"Kept, {by}")
+    private, other = (
+        spans_of(f"Where is Quillfeather of Wrenhollow, {by}?"),
+        spans_of(f"Kept, {by}"),
+    )
     requests = [as_json(private[:-1] if "unread" in by else private), as_json(other)]
     requests.append(
         evaluation(private, name="thumbs", score_label="bad", explanation="Zanzibarite")

@@ -421,6 +421,9 @@ def test_a_codex_session():
     "row",
     [
         {"id": "1", "input": "a", "output": "b", "timestamp": "2026-01-01", "name": "first"},
+        dict.fromkeys(
+            ["id", "name", "timestamp", "input", "output", "session_id", "project_id"], 1
+        ),
         {"id": "1", "input": "a", "expected": "b", "trace_id": "t", "type": "x", "start_time": 1},
         {"data": [{"input": "a", "name": "n", "value": 1}]},
         {"id": "1", "inputs": {"q": "a"}, "outputs": {"a": "b"}, "source_run_id": "r"},

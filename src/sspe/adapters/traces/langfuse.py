@@ -23,7 +23,7 @@ KINDS: dict[str, Kind] = {
     "GENERATION": "model", "TOOL": "tool", "RETRIEVER": "tool",
     "SPAN": "work", "AGENT": "work", "CHAIN": "work", "EVALUATOR": "check", "GUARDRAIL": "check",
 }  # fmt: skip
-OF_TRACES = {"session_id", "project_id", "html_path", "bookmarked", "observations", "scores"}
+OF_TRACES = {"html_path", "bookmarked", "observations"}  # any log may have a session or a project
 OF_OWN_LOGS = {"score", "correction", "feedback", "rating", "liked", "thumbs"}
 
 
