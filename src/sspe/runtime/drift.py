@@ -20,6 +20,7 @@ from sspe.store.records import Epoch, Recheck, Rechecked, Repeats
 
 PAUSE_SECONDS = 3600
 WAVE, MOST_RESULTS = 12, 48
+FIRST_SKILLS_SHARE = 4  # of the first wave
 RECENT_ENTRIES = 8  # whose skills fill the sample, if the current one has too few results
 FIRST_REPLICATE = 1_000_000  # above any that a gate asks for
 # By Ville's inequality, each of the two directions reaches the odds by chance once in 80 times.
@@ -98,15 +99,18 @@ def _sample(rollouts: Rollouts, tasks: Sequence[Task], entry: int) -> Iterator[J
     for task in filter(rollouts.can_score, tasks):
         by_agent[rollouts.agent_key(task)].append(task)
     skills = _recent_skills(rollouts.journal, entry)
+    first = rollouts.journal.skill(rollouts.journal.need("entry", "0", Entry).skill)
     for own in by_agent.values():
         seeded("recheck", entry).shuffle(own)
         found: set[str] = set()
-        for job in (Job(skill, task) for skill in skills for task in own):
-            if (outcome := rollouts.stored(job)) and outcome.ref not in found:
-                found.add(outcome.ref)
-                yield job
-                if len(found) == MOST_RESULTS:
-                    break
+        # A better agent may not show under a skill that already passes, but does under the first.
+        for some, most in (([first], FIRST_SKILLS_SHARE), (skills, MOST_RESULTS)):
+            for job in (Job(skill, task) for skill in some for task in own):
+                if (outcome := rollouts.stored(job)) and outcome.ref not in found:
+                    found.add(outcome.ref)
+                    yield job
+                    if len(found) == most:
+                        break
 
 
 def _recent_skills(journal: Journal, last: int) -> list[Skill]:
