@@ -159,14 +159,13 @@ def host(small):
 
 def growth(small):
     size = 400 if small else 3_000
-    for job in ("eval", "evolve"):
-        few, many = hosted(job, size)[1], hosted(job, 10 * size)[1]
-        row(
-            f"Processor time and memory of `{job}`, from {size:,} to {10 * size:,} tasks",
-            f"{many['processor'] / few['processor']:.1f}-fold; "
-            f"{few['megabytes']:.0f} to {many['megabytes']:.0f} MB",
-            "12-fold",
-        )
+    few, many = hosted("evolve", size)[1], hosted("evolve", 10 * size)[1]
+    row(
+        f"Processor time and memory of `evolve`, from {size:,} to {10 * size:,} tasks",
+        f"{many['processor'] / few['processor']:.1f}-fold; "
+        f"{few['megabytes']:.0f} to {many['megabytes']:.0f} MB",
+        "12-fold",
+    )
 
 
 def history(small):
