@@ -157,6 +157,11 @@ def host(small):
     row(f"Resuming {again['steps']:,} steps, with Python's start", f"{seconds:.2f} s", "2 s")
 
 
+def profile(small):
+    for layer, share in hosted("profile", 400 if small else 10_000)[1].items():
+        row(f"Share of the host's time in `{layer}`", f"{share:.0%}")
+
+
 def growth(small):
     size = 400 if small else 3_000
     few, many = hosted("evolve", size)[1], hosted("evolve", 10 * size)[1]
@@ -209,7 +214,8 @@ def cluster(small):
 
 
 BENCHMARKS = {
-    f.__name__: f for f in (rate, step, clients, host, growth, history, start, cluster, gepa)
+    f.__name__: f
+    for f in (rate, step, clients, host, profile, growth, history, start, cluster, gepa)
 }
 
 if __name__ == "__main__":

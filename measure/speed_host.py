@@ -1,14 +1,16 @@
 """Runs with an instant agent and model, so that all their time is the host's.
 
-    python speed_host.py eval|evolve|steps|capabilities SIZE FOLDER
+    python speed_host.py eval|evolve|profile|steps|capabilities SIZE FOLDER
 
 `speed.py` starts each in a process of its own, and reads its figures as JSON.
 """
 
 import json
+import signal
 import statistics
 import sys
 import time
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
@@ -65,6 +67,26 @@ def whole(job, size, folder):
     }
 
 
+def by_layer(size, folder):
+    """Shares of the loop's processor time in `evolve`, by the innermost of sspe's frames."""
+    package, spent, last = Path(sspe.evolve.__code__.co_filename).parents[1], Counter(), 0.0
+
+    def sample(_, frame):
+        nonlocal last
+        while frame and not frame.f_code.co_filename.startswith(str(package)):
+            frame = frame.f_back
+        if frame:
+            layer = Path(frame.f_code.co_filename).relative_to(package).parts[0]
+            spent[layer] += time.thread_time() - last
+        last = time.thread_time()
+
+    signal.signal(signal.SIGPROF, sample)
+    signal.setitimer(signal.ITIMER_PROF, 0.002, 0.002)
+    whole("evolve", size, folder)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return {layer: seconds / spent.total() for layer, seconds in spent.most_common()}
+
+
 def by_step(job, size, folder):
     """Time, prompt size and memory in the second fifth of the steps, and in the last."""
     if job == "steps":
@@ -100,5 +122,7 @@ if __name__ == "__main__":
     folder.mkdir(exist_ok=True)
     if job in ("eval", "evolve"):
         print(json.dumps(whole(job, size, folder) | {"megabytes": megabytes()}))
+    elif job == "profile":
+        print(json.dumps(by_layer(size, folder)))
     else:
         print(json.dumps(by_step(job, size, folder)))
