@@ -1,7 +1,7 @@
 """With `approve`, a person decides on each admitted change: by the commands, or through `Live`."""
 
 import pytest
-from world import World, agent, make_tasks, solve
+from world import World, agent, make_tasks, skill_reply, solve
 
 import sspe
 
@@ -61,3 +61,31 @@ def test_the_reason_for_a_rejection_reaches_the_writer(cli, by):
         assert (live.skill, live.waiting) == (START, [])
         teach(live, TASKS[12:])
     assert [why in prompt for prompt in world.asked("propose")] == [False, True]
+
+
+def evolve(world):
+    return sspe.evolve(TASKS[:12], run="run", skill=START, model=world, agent=agent, approve=True)
+
+
+def test_a_waiting_change_counts_in_the_status_only_once_it_is_approved(cli):
+    def standing():
+        shown = cli("status", "--run", "run", "--json").json["capabilities"]["team0"]
+        return shown["level"], shown["now"], shown["best_entry"]
+
+    evolve(World())
+    assert standing() == ("at_best", 0, 0)
+    assert cli("approve", "--run", "run").status == 0
+    assert standing() == ("at_best", 1, 2)
+
+
+@pytest.mark.parametrize("listens", [True, False])
+def test_after_a_rejection_the_writer_tries_once_more_with_no_new_task(cli, listens):
+    class Writer(World):
+        def propose(self, prompt):
+            polite = skill_reply(f"{START}Know amber. Please.")
+            return polite if listens and "Be polite" in prompt else super().propose(prompt)
+
+    evolve(world := Writer())
+    assert cli("reject", "--run", "run", "--why", "Be polite").status == 0
+    assert [len(evolve(world).waiting) for _ in "12"] == [listens] * 2
+    assert ["Be polite" in prompt for prompt in world.asked("propose")] == [False, True]

@@ -35,6 +35,7 @@ class Step:
     withheld: frozenset[str] = frozenset()  # tasks that no decision or prompt may use
     exhaustive: bool = False  # no more batches are expected, so all that is open is worth a try
     upcoming: Sequence[Task] = ()  # what the next batch will run, under this step's result
+    provisional: bool = False  # an admitted change waits for a person, and may never be used
 
     def rng(self, purpose: str) -> random.Random:
         return seeded(self.settings.seed, self.index, purpose)

@@ -243,6 +243,7 @@ class Session:
             may_compact=snapshot.kind != "compact",
             start=self.start,
             rejections=self.approvals.rejections(),
+            provisional=self.settings.approve,
         )
 
     def _upcoming(self, step: Step) -> list[Task]:

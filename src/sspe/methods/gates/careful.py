@@ -90,6 +90,10 @@ class Careful:
         if not self.step.exhaustive:
             return None
         accounts = self.ledger.accounts
+        if self.ledger.rejections != len(self.step.rejections):  # the writer has news to act on
+            self.ledger.rejections = len(self.step.rejections)
+            for account in accounts.values():
+                account.admitted = ""
         known = [
             handle for handle in self.memory.history((), unreached=False) if handle in accounts
         ]
@@ -155,9 +159,15 @@ class Careful:
 
     def sealed(self, suite: Suite, decision: Decision) -> dict[str, Any]:
         ledger, won = self.ledger, decision.skill != self.step.skill
-        if won and self.last_duel:
+        handles = [*suite.current, *suite.historical]
+        if won and self.last_duel and self.step.provisional:
+            runs = {task: bouts[0][1].value for task, bouts in self.last_duel.bouts.items()}
+            own = {h: [task.identity for task in self.evidence(h).tasks] for h in handles}
+            scores = {h: {t: runs[t] for t in tasks if t in runs} for h, tasks in own.items()}
+            ledger.promise(decision.skill.digest, scores)
+        elif won and self.last_duel:
             ledger.changes += 1  # only to date the fixes: a change counts once it is seen in use
-            self._learn([*suite.current, *suite.historical], self.last_duel, decision.skill)
+            self._learn(handles, self.last_duel, decision.skill)
             ledger.changes -= 1
         ledger.gains += won and suite.goal == Goal.GAIN
         for handle in suite.current:

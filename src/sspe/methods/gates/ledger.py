@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from sspe.methods.agent_kinds import Conduct, Kind
 
 MOST_NOTES = 200  # for each capability
+MOST_PROMISED = 4  # waiting changes whose scores are kept
 RISE = 0.1  # of a score, for its task to count as fixed
 FIRST_PATIENCE, LEAST_PATIENCE, PATIENCE_FOR_ALL_FAILING = 4, 1, 9  # misses in a row
 SLIGHT, FEWEST_COMPARED = 0.1, 6  # a mean fall from the best, on this many tasks, is no worry
@@ -122,6 +123,9 @@ class Ledger(BaseModel):
     changes: int = 0  # of the skill, by whomever
     gains: int = 0  # that the gate admitted
     writing: str = ""  # digest of the options under which proposals missed
+    # By skill, capability and task: the scores of changes that wait. They count once in use.
+    promised: dict[str, dict[str, dict[str, float]]] = Field(default_factory=dict)
+    rejections: int = 0  # by a person, that the open failures were last tried under
 
     @classmethod
     def of(cls, state: Mapping[str, Any], skill: str) -> Self:
@@ -129,12 +133,19 @@ class Ledger(BaseModel):
         ledger = cls.model_validate(state.get("ledger") or _from_format_1(state))
         ledger.changes += ledger.skill not in ("", skill)
         ledger.skill = skill
+        for handle, scores in ledger.promised.pop(skill, {}).items():
+            for task, score in scores.items() if handle in ledger.accounts else ():
+                note = ledger.accounts[handle].see(task, score, version_of(skill), ledger.changes)
+                note.suspect &= note.fails
         for account in ledger.accounts.values():
             if account.admitted == skill:
                 account.admitted = ""
                 if not (account.slipped or account.trails_best(skill)):
                     account.stands_at_best(skill, ledger.changes)
         return ledger
+
+    def promise(self, skill: str, scores: dict[str, dict[str, float]]) -> None:
+        self.promised = dict([*(self.promised | {skill: scores}).items()][-MOST_PROMISED:])
 
     def patience(self, account: Account) -> int:
         """Misses before a rest: more where much still fails, once proposals are known to help."""
