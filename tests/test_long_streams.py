@@ -93,7 +93,7 @@ def test_a_slip_with_many_causes_is_mended_in_several_passes_to_an_audit():
 
         async def run(self, assignment):
             skill = assignment.skill.body
-            odds = 0.05 + 0.9 * ("Know amber." in skill) - 0.15 * skill.count("Drag.")
+            odds = 0.25 + 0.6 * ("Know amber." in skill) - 0.15 * skill.count("Drag.")
             return Execution(output=answer_to(assignment.input) * (chance.random() < odds))
 
     chance, tasks = seeded(0), make_tasks(TOPICS[:1], stream=48, bank=16, held_out=0)
