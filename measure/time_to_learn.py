@@ -2,7 +2,7 @@
 
 python measure/time_to_learn.py WORLDS.py [SEEDS]
 
-WORLDS.py is the script of scripted worlds that docs/results.md describes. This uses `steady`.
+WORLDS.py is the script of scripted worlds that docs/gate.md describes. This uses `steady`.
 """
 
 import asyncio
