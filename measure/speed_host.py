@@ -56,13 +56,14 @@ def whole(job, size, folder):
     if not tasks.exists():
         write_tasks(tasks, make_tasks(TOPICS, stream=size // 8 - 32, bank=16, held_out=16))
     options = {"run": folder / "run", "model": Forgetful(), "agent": agent}
-    before = sspe.evolve(make_tasks(), **options).rollouts if job == "eval" else 0
+    if job == "eval":
+        sspe.evolve(make_tasks(), **options)  # so that there is a journal to write to
     began, used = time.perf_counter(), time.process_time()
     result = (sspe.evaluate if job == "eval" else sspe.evolve)(tasks, **options)
     return {
         "seconds": time.perf_counter() - began,
         "processor": time.process_time() - used,
-        "executions": result.rollouts - before,
+        "executions": result.rollouts,
         "steps": getattr(result, "steps", 0),
     }
 

@@ -248,6 +248,26 @@ def test_concurrency_bounds_the_calls_in_flight_and_changes_no_verdict(gate):
     assert len(spent) == 1
 
 
+class Lockstep(World):
+    """Every call takes as long, and `trips` counts those that came one after another."""
+
+    trips = 0
+
+    async def complete(self, request):
+        trip = self.trips + 1
+        for _ in range(200):
+            await asyncio.sleep(0)
+        self.trips = max(self.trips, trip)
+        return await super().complete(request)
+
+
+def test_a_step_overlaps_its_work():
+    world, tasks = Lockstep(), make_tasks(["amber", "birch", "cedar", "delta"], bank=16, held_out=0)
+    result = sspe.evolve(tasks, run="run", model=world, concurrency=32)
+    assert result.commits == 4
+    assert world.trips <= 6 * result.steps + 1
+
+
 def test_a_fifth_of_requests_failing_changes_no_result(serve):
     chance, faults = random.Random(0), Counter()
 
