@@ -72,8 +72,10 @@ def test_its_paid_work_is_reused_and_it_goes_on(stored, monkeypatch):
     world = harmful()
     assert sspe.evaluate(make_tasks(), run=stored, split="held_out", model=world).accuracy == 1
     assert not world.prompts
+    # Format 1's report is a ninth new stream task, and so a batch more. Format 2's is not.
+    steps = 5 if query("SELECT 1 FROM records WHERE body LIKE '%amber0099%'") else 4
     result = sspe.evolve(make_tasks(TOPICS[:4]), run=stored, model=world)
-    assert (result.steps, result.commits, result.held_out.after) == (5, 4, 1)
+    assert (result.steps, result.commits, result.held_out.after) == (steps, 4, 1)
 
 
 @pytest.mark.parametrize("name", ["1", "1-stopped", "1-live", "1-bench"])
