@@ -145,7 +145,8 @@ def test_a_killed_worker_changes_no_result_and_its_runs_count():
         "agent.py",
         "import os\ndef run(skill, task):\n"
         "    with open('calls', 'a') as calls:\n        print(task.input, file=calls)\n"
-        "    if task.input == '5' and not os.path.exists('killed'):\n"
+        f"    on_a_worker = os.getpid() != {os.getpid()}\n"
+        "    if task.input == '5' and on_a_worker and not os.path.exists('killed'):\n"
         "        open('killed', 'w').close()\n        os.kill(os.getpid(), 9)\n"
         "    return 'ok'\n",
     )
@@ -157,8 +158,8 @@ def test_a_killed_worker_changes_no_result_and_its_runs_count():
                 listening.update(c.laddr.ip for c in process.net_connections() if not c.raddr)
 
     options = {"agent": "py:agent.py:run", "model": World(), "concurrency": 1}
-    sspe.evolve(make_tasks(), run="run", model=World(), agent=agent)
-    spent = sspe.evaluate(TASKS[:1], run="run", **options).rollouts
+    spent = sspe.evolve(make_tasks(), run="run", model=World(), agent=agent).rollouts
+    spent += sspe.evaluate(TASKS[:1], run="run", **options).rollouts
     with pytest.raises(BudgetReached):  # one run short, as the lost one counts
         sspe.evaluate(
             TASKS, run="run", cluster="local:2", max_rollouts=spent + 11, on_event=look, **options
