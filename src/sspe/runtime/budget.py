@@ -75,15 +75,18 @@ class Budget:
         try:
             self.admit(rollout=rollout)
             if self.preflight:
-                async with self._checking:
-                    if self.preflight and not self.halted:
-                        await self.preflight()
-                        self.preflight = None
+                await self._check_once()
                 self.admit(rollout=False)
         except BaseException as error:
             self.halted = self.halted or (error if isinstance(error, Exception) else None)
             self.release()
             raise
+
+    async def _check_once(self) -> None:
+        async with self._checking:
+            if self.preflight and not self.halted:
+                await self.preflight()
+                self.preflight = None
 
     def release(self) -> None:
         self._slots.release()

@@ -163,7 +163,7 @@ class Rollouts:
 
         Jobs that might share an execution take turns, so the same ones run at any concurrency.
         """
-        waiting, ahead = [], {}
+        waiting, ahead = [], dict[str, asyncio.Task[None]]()
         for index in indices:
             job = this.jobs[index]
             shared = self.reuse.lane(job)
