@@ -239,6 +239,11 @@ def test_small_and_in_sample_gains_are_not_called_sure():
     assert "better on the tasks that it learnt from" in words()
 
 
+def test_a_gain_in_scores_alone_is_not_shown_as_no_gain():
+    evolve(1, scorer=lambda task, output: 0.8 if output.startswith("code") else 0.1)
+    assert "overall? 0.10 → 0.80 is the mean score on 4 held-out tasks" in words("answer")
+
+
 def test_a_run_without_commits_says_why():
     class Useless(World):
         def propose(self, prompt):

@@ -32,6 +32,7 @@ from sspe.store.folder import Run
 MEANINGS = {
     "bank": "A bank is the tasks set aside to test one capability.",
     "projection": "A projection is a repair of a revision.",
+    "candidate": "A candidate is a revision of the skill.",
     "capsule": "A capsule is the run's notes on one capability.",
 }
 UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
