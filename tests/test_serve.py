@@ -95,6 +95,7 @@ def test_a_report_keeps_lives_fields_and_a_repeat_has_its_own_id(server):
     [
         (REPORT | {"scorer": "cmd:true"}, "may not set `scorer`"),
         (REPORT | {" Scorer": ["exact"]}, "may not set `scorer`"),
+        pytest.param(REPORT | {" " * 300 + "scorer": "exact"}, "may not set `scorer`", id="padded"),
         (REPORT | {"AGENT": "py:app.py:answer"}, "may not set `agent`"),
         (REPORT | {"files": ["SKILL.md"]}, "may not set `files`"),
         (REPORT | {"should-trigger": False}, "may not set `should_trigger`"),

@@ -160,6 +160,12 @@ def test_what_cannot_be_read_is_said_in_otlps_own_terms(server):  # noqa: F811
     assert reported(server.folder, "One span is broken")
 
 
+def test_a_text_that_was_cut_inside_an_emoji_is_taken(server):  # noqa: F811
+    body = json.dumps(as_json(spans_of("Cut short HALF"))).replace("HALF", "\\ud83d")
+    server.post("/v1/traces", content=body, headers=JSON).raise_for_status()
+    assert inbox(server.folder)[-1].text[:-1] == "Cut short "
+
+
 def test_the_runs_own_scorer_needs_no_ratings():
     with recording() as (provider, finished):
         for question in desk.questions(60):

@@ -55,7 +55,7 @@ def decimal(text: str) -> float | str:
 @lru_cache(maxsize=1024)
 def key_of(name: str) -> str:
     """Headers match in any case and with any spacing."""
-    return "_".join(typed_text(name[:200]).casefold().replace("-", " ").split())
+    return "_".join(typed_text(name.strip()[:200]).casefold().replace("-", " ").split())
 
 
 def plain(value: Any) -> Any:

@@ -14,6 +14,7 @@ from sspe.adapters.traces import otlp
 from sspe.adapters.traces.ratings import Rating
 from sspe.adapters.traces.reading import Line, Reading
 from sspe.adapters.traces.spans import Span
+from sspe.adapters.traces.values import text_of
 from sspe.core.errors import InputError
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
@@ -55,9 +56,11 @@ def read_otlp(signal: str, body: bytes, media_type: str) -> tuple[list[Span | Ra
     request, response, rejected = SIGNALS[signal]
     reading = Reading()
     try:
-        record = (
-            json_object(body) if media_type == JSON else MessageToDict(request.FromString(body))
-        )
+        if media_type == JSON:
+            # JavaScript may cut a text inside an emoji, and the half could not be stored.
+            record = json.loads(text_of(json.dumps(json_object(body), ensure_ascii=False)))
+        else:
+            record = MessageToDict(request.FromString(body))
         if record and not otlp.is_request(record):
             raise ValueError("it has neither resourceSpans nor resourceLogs")
         pieces = list(otlp.read(Line("OTLP", 1, record), reading)) if record else []
