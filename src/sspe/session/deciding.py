@@ -98,7 +98,7 @@ def _in_group(placements: list[Placement], group: str | None) -> list[Placement]
 
 
 def _named(placements: list[Placement], ids: Sequence[str]) -> list[Placement]:
-    chosen = {}
+    chosen: dict[str, Placement] = {}
     for name in ids:
         found = [p for p in placements if name in (p.task.label, p.task.identity)]
         if not found:

@@ -117,7 +117,7 @@ class _Erasing:
         if unknown := [name for name in ids if name not in named]:
             raise InputError(
                 f"This run has no task {', '.join(unknown)}, so nothing was erased. "
-                "`sspe tasks --run` lists the ids; a task that is erased has lost its own."
+                "`sspe tasks --run DIR --json` lists the ids; an erased task has lost its own."
             )
         chosen = {identity for name in ids for identity in named[name]}
         tasks = [task for task in self.holders.values() if not task.erased]
@@ -170,7 +170,8 @@ class _Erasing:
     def _traced(self) -> set[str]:
         """The ids in a server's traces of these tasks, and in taskless ones that hold the text."""
         traces = {task.id.partition(":")[0] for task in self.tasks}
-        needed, ids = {task.id.partition(":")[0] for task in self.others}, defaultdict(set)
+        needed = {task.id.partition(":")[0] for task in self.others}
+        ids: dict[str, set[str]] = defaultdict(set)
         for *_, body in rewriting.stored(self.journal, "span"):
             span = body["span"]
             ids[span["trace"]] |= {span["trace"], span["id"], span.get("alias")} - {None, ""}
