@@ -98,7 +98,7 @@ def _signed(number: int) -> str:
 
 
 def _duration(seconds: float) -> str:
-    left, said = round(seconds), []
+    left, said = round(seconds), list[str]()
     for unit, size in UNITS.items():
         whole, left = divmod(left, size)
         said += [f"{whole} {unit}"] * bool(whole or said)
