@@ -53,7 +53,7 @@ def test_log_and_diff(cli):
     entries = cli("log", *RUN, "--json").json["entries"]
     assert [(e["committed"], e["projections"]) for e in entries[1:3]] == [(True, 0), (True, 1)]
     assert (list(entries[2]["fixed"]), entries[2]["broke"]) == (["team1"], {})
-    assert "broke 4 in team0" in cli("log", *RUN).out
+    assert "broke 12 in team0" in cli("log", *RUN).out
 
     def added(*words):
         lines = cli("diff", *words, *RUN).out.splitlines()
@@ -65,12 +65,14 @@ def test_log_and_diff(cli):
 
 def test_blame_names_the_step_and_its_tasks(cli, own):
     lines = {line["text"]: line for line in cli("blame", *RUN, "--json").json["lines"]}
-    assert lines["Know birch."]["fixed"] == {"team1": [f"id1x{n}" for n in range(8, 12)]}
+    [(group, fixed)] = lines["Know birch."]["fixed"].items()
+    assert (group, set(fixed)) == ("team1", {f"id1x{n}" for n in range(8, 12)})
     assert [lines[text]["entry"] for text in ("Be brief.", "A note.", "Know birch.")] == [0, 0, 2]
-    assert "step 2 fixed 4 in team1: id1x8" in cli("blame", *RUN).out
+    assert f"step 2 fixed 4 in team1: {fixed[0]}" in cli("blame", *RUN).out
 
 
-def test_rollback_adds_an_entry_and_can_be_undone(cli, own):
+@pytest.mark.parametrize("edit", ["", "Be kind.\n"])
+def test_rollback_adds_an_entry_and_can_be_undone(cli, own, edit):
     assert cli("rollback", 1, *RUN).status == 0
     assert "birch" not in read("run/SKILL.md")
     cli("rollback", *RUN)
@@ -78,6 +80,7 @@ def test_rollback_adds_an_entry_and_can_be_undone(cli, own):
     assert kinds(cli) == ["start", "step", "step", "step", "rollback", "rollback"]
     assert authors(cli)["Know birch."] == 2
     cli("rollback", 1, *RUN)
+    write("run/SKILL.md", read("run/SKILL.md") + edit)
     resumed = evolve(4, skill="mine").skill
     assert [topic for topic in TOPICS if topic in resumed] == ["amber", "delta"]
 

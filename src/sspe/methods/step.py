@@ -36,6 +36,7 @@ class Step:
     exhaustive: bool = False  # no more batches are expected, so all that is open is worth a try
     upcoming: Sequence[Task] = ()  # what the next batch will run, under this step's result
     provisional: bool = False  # an admitted change waits for a person, and may never be used
+    rolled_back: bool = False  # a person has gone back to an earlier skill since the last step
 
     def rng(self, purpose: str) -> random.Random:
         return seeded(self.settings.seed, self.index, purpose)

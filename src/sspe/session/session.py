@@ -244,7 +244,14 @@ class Session:
             start=self.start,
             rejections=self.approvals.rejections(),
             provisional=self.settings.approve,
+            rolled_back=self._rolled_back(snapshot.entry, snapshot.kind),
         )
+
+    def _rolled_back(self, number: int, kind: str) -> bool:
+        while kind in ("edit", "rejection"):
+            number -= 1
+            kind = self.run.entry(number).kind
+        return kind == "rollback"
 
     def _upcoming(self, step: Step) -> list[Task]:
         if self.settings.approve or step.index + 1 >= step.planned:

@@ -63,6 +63,10 @@ class Careful:
             ledger.writing = writing
             for account in ledger.accounts.values():
                 account.misses = 0
+        if step.rolled_back:  # what a person undid comes back only for new tasks
+            for account in ledger.accounts.values():
+                account.stands_at_best(step.skill.digest, ledger.changes)
+                account.awake, account.admitted = False, ""
 
     def brief(self, filed: Filed) -> Brief:
         for duplicate in self.memory.merged:
