@@ -143,25 +143,32 @@ def test_a_rising_mean_does_not_hide_a_regression():
     ]
     result = evolve(World(harms=oldest), tasks, projections=0, on_event=events.append)
     step = [event for event in events if isinstance(event, sspe.StepFinished)][-1]
-    assert (len(step.fixed["big"]), step.broke) == (12, {"team0": ["id0x8", "id0x9"]})
-    assert "broke 2 in team0 (id0x8, id0x9)" in step.text
+    assert (len(step.fixed["big"]), list(step.broke)) == (16, ["team0"])
+    assert sorted(step.broke["team0"]) == [f"id0x{n}" for n in range(10)]  # its stream and bank
+    assert "broke 10 in team0 (id0x" in step.text
     assert result.commits == 1
 
 
-def test_resume_pays_for_nothing_twice_and_keeps_its_state():
+@pytest.mark.parametrize("gate", ["careful", "paper"])
+def test_resume_pays_for_nothing_twice_and_keeps_its_state(gate):
     clean, world = World(harms=oldest), World(harms=oldest)
-    whole = sspe.evolve(make_tasks(), run="clean", model=clean)
+    whole = sspe.evolve(make_tasks(), run="clean", model=clean, gate=gate)
     for cap in range(150, whole.tokens - 200, 330):
         with pytest.raises(sspe.BudgetReached):
-            sspe.evolve(make_tasks(), run="run", model=world, max_tokens=cap)
+            sspe.evolve(make_tasks(), run="run", model=world, gate=gate, max_tokens=cap)
     sspe.evolve(make_tasks(), run="run", model=world)
     assert sorted(p for p in world.prompts if p[0] != "check") == sorted(clean.prompts[1:])
-    assert entries() == entries("clean")
-    assert between("momentum", world.asked("momentum")[-1]) == "Topics are missing."
+    seconds = {"cost": {"before": {"seconds"}, "after": {"seconds"}}}
+    clock = {"time": True, "findings": {"attempts": {"__all__": seconds}}}
+    again, unbroken = ([e.model_dump(exclude=clock) for e in entries(r)] for r in ("run", "clean"))
+    assert again == unbroken
+    if gate == "paper":  # the careful gate has no call for it
+        assert between("momentum", world.asked("momentum")[-1]) == "Topics are missing."
 
 
-@pytest.mark.parametrize("concurrency", [1, 32])
-def test_a_cap_is_a_cap_and_is_estimated_first(cli, serve, task_file, concurrency):
+# A cap of 37 keeps 24 back, to score 12 held-out tasks twice. The skill stays, so once is enough.
+@pytest.mark.parametrize(("concurrency", "cap", "spent"), [(1, 20, 20), (32, 20, 20), (32, 37, 25)])
+def test_a_cap_is_a_cap_and_is_estimated_first(cli, serve, task_file, concurrency, cap, spent):
     server = serve()
     command = [
         "evolve",
@@ -176,8 +183,8 @@ def test_a_cap_is_a_cap_and_is_estimated_first(cli, serve, task_file, concurrenc
     estimate = cli(*command, "--dry-run").json
     assert not server.requests
     assert not Path("run").exists()
-    assert cli(*command, "--max-rollouts", 37).status == 4
-    assert len(server.world.asked("execute")) == 37
+    assert cli(*command, "--max-rollouts", cap).status == 4
+    assert len(server.world.asked("execute")) == spent
     assert estimate["rollouts"] / 1.5 <= cli(*command).json["rollouts"] <= estimate["rollouts_high"]
 
 
