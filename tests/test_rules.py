@@ -139,7 +139,7 @@ def test_6_a_crash_is_a_failure_and_an_outage_is_not():
     async def brittle(skill, task):
         if task.input.endswith("amber0000"):
             raise KeyError("this task only")
-        if down and "birch" in task.input:
+        if down and "cedar" in task.input:  # whose batch starts during the second step
             raise sspe.Unavailable("the back end is down")
         return solve(skill, task.input)
 

@@ -133,7 +133,11 @@ async def users_own(work: Callable[[], Awaitable[Any]]) -> Any:
     token = _ours.set(False)
     try:
         if is_running_here() or held_up.get():
-            return await work()
+            # A task of its own, so that the variables which it sets stay with it.
+            value, error = await asyncio.create_task(_outcome(work))
+            if error:
+                raise error
+            return value
         return await lasting_loop().host(work)
     finally:
         _ours.reset(token)

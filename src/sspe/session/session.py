@@ -157,7 +157,8 @@ class Session:
     async def notice_drift(self, *, every: int = 0) -> None:
         """Stored results are dropped if the agent no longer gives them."""
         catalog = self.run.catalog
-        tasks = catalog.with_role("bank") + catalog.with_role("stream")
+        stream = [] if self.settings.gate == "paper" else catalog.with_role("stream")  # rule 4
+        tasks = catalog.with_role("bank") + stream
         await recheck(self.engine.rollouts, tasks, every=every)
 
     async def catch_up(self, *, flush: bool, most: int | None = None) -> list[StepFinished]:
