@@ -100,7 +100,7 @@ def test_a_report_keeps_lives_fields_and_a_repeat_has_its_own_id(server):
         (REPORT | {"files": ["SKILL.md"]}, "may not set `files`"),
         (REPORT | {"should-trigger": False}, "may not set `should_trigger`"),
         ({"input": "A question"}, "needs `output`"),
-        (REPORT | {"input": ""}, "missing or empty"),
+        (REPORT | {"input": ""}, "it is empty"),
         (REPORT | {"input": [{"role": "nobody"}]}, "input"),
         (REPORT | {"score": 5}, "not a score"),
         (REPORT | {"liked": "perhaps"}, "true or false"),
