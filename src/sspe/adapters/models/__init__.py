@@ -1,10 +1,12 @@
 """Models, by the names that users give them."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from sspe.adapters.models.providers import NO_VISION as NO_VISION
 from sspe.adapters.models.providers import PROVIDERS
+from sspe.adapters.models.recording import Recording, is_recording
 from sspe.core.errors import InputError, require
 from sspe.core.options import AdapterOptions, refuse_lost_object
 from sspe.core.protocols import Model
@@ -44,6 +46,8 @@ def make_model(spec: Any, settings: AdapterOptions) -> Model:
         return _served(spec, settings)
     if not name:
         raise InputError(f"The model {spec!r} lacks a name after the colon.")
+    if is_recording(spec):
+        return Recording(Path(name))
     if kind == "local":
         from sspe.adapters.models.embedded import EmbeddedModel
 

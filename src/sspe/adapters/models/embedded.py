@@ -11,8 +11,9 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from sspe.adapters.models.chat import ChatModel
 from sspe.adapters.models.providers import NO_VISION
+from sspe.adapters.models.recording import request_key
+from sspe.adapters.models.waves import Waves
 from sspe.core.data import Message
 from sspe.core.errors import InputError, Transient, Unavailable, require
 from sspe.core.events import Listener, Phase, ignore
@@ -20,7 +21,6 @@ from sspe.core.protocols import Reply, Request
 from sspe.runtime import plugins
 
 REPLY_TOKENS = 1024
-REQUEST_SECONDS = 1800  # a long prompt takes many minutes on a small processor
 CHECKPOINT_FILES = ["*.json", "*.jinja", "model*.safetensors"]
 
 
@@ -31,9 +31,11 @@ class EmbeddedModel:
         self.emit: Listener = ignore
         if source.endswith(".gguf") and not Path(source).expanduser().is_file():
             raise InputError(f"There is no model file {source}. Check the path after local:.")
-        self._turn = asyncio.Lock()  # the server has one slot, and queueing is not its time
+        self._starting = asyncio.Lock()
         self._process: asyncio.subprocess.Process | None = None
-        self._chat: ChatModel | None = None
+        self._waves: Waves | None = None
+        # Decoding is greedy, so asking again could only show the rounding of another batch.
+        self._replies: dict[str, Reply] = {}
 
     def price(self, input_tokens: int, output_tokens: int) -> float:
         return 0.0
@@ -44,30 +46,41 @@ class EmbeddedModel:
         await self._serve()
 
     async def close(self) -> None:
-        if self._chat:
-            await self._chat.close()
-        if self._process and self._process.returncode is None:
-            self._process.kill()
+        if self._waves:
+            await self._waves.close()
+        if self._process and self._process.stdin and self._process.returncode is None:
+            self._process.stdin.close()  # it deletes its saved prompts, and ends
             await self._process.wait()
 
     async def complete(self, request: Request) -> Reply:
         if any(message.images for message in request.messages):
             raise InputError(NO_VISION)
+        key = request_key(request)
+        if key not in self._replies:
+            self._replies.setdefault(key, await self._ask(request))
+        return self._replies[key]
+
+    async def _ask(self, request: Request) -> Reply:
         changes = {
             "messages": self._messages(request),
             "max_tokens": request.max_tokens or REPLY_TOKENS,
         }
-        async with self._turn:
-            chat = self._chat
-            if chat is None or (self._process and self._process.returncode is not None):
-                chat = await self._serve()
-            try:
-                reply = await chat.complete(request.model_copy(update=changes))
-            except Transient as error:
-                if "Failed to parse" not in str(error) and "does not match" not in str(error):
-                    raise
-                reply = Reply(finish="length")  # a broken tool call is the model's own failure
-        return reply.model_copy(update={"usage": reply.usage.model_copy(update={"cost": 0.0})})
+        async with self._starting:
+            waves = self._waves
+            if waves is None or (self._process and self._process.returncode is not None):
+                await self.close()
+                waves = await self._serve()
+        try:
+            reply = await waves.complete(request.model_copy(update=changes))
+        except Transient as error:
+            if "Failed to parse" not in str(error) and "does not match" not in str(error):
+                raise
+            reply = Reply(finish="length")  # a broken tool call is the model's own failure
+        text, last = reply.text, request.messages[-1]
+        if last.role == "assistant":  # llama.cpp repeats the opening of a reply that it continued
+            text = text.lstrip().removeprefix(last.content.strip())
+        usage = reply.usage.model_copy(update={"cost": 0.0})
+        return reply.model_copy(update={"text": text, "usage": usage})
 
     def _messages(self, request: Request) -> tuple[Message, ...]:
         # This drops SmolLM3's long dated preamble, which is also where it lists tools.
@@ -79,7 +92,7 @@ class EmbeddedModel:
             role="system", content=" ".join(["/no_think /system_override", *system])
         ), *rest
 
-    async def _serve(self) -> ChatModel:
+    async def _serve(self) -> Waves:
         path = await plugins.call(self._prepare)
         self.emit(Phase(f"Loading {self.source}"))
         key = secrets.token_hex(16)
@@ -94,16 +107,19 @@ class EmbeddedModel:
             assert process.stdin
             assert process.stdout
             process.stdin.write(f"{key}\n".encode())
-            address = (await process.stdout.readline()).decode().strip()
+            try:
+                address = (await process.stdout.readline()).decode().strip()
+            except asyncio.CancelledError:
+                process.kill()  # while it loads, it does not watch its input
+                raise
             if not address.startswith("http"):
                 log.seek(0)
                 detail = log.read().decode(errors="replace")[-600:]
                 raise Unavailable(
                     f"llama.cpp could not load {path}. If it is damaged, delete it.\n{detail}"
                 )
-        greedy = {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
-        self._chat = ChatModel(self.source, f"{address}/v1", key, REQUEST_SECONDS, greedy)
-        return self._chat
+        self._waves = Waves(self.source, address, key)
+        return self._waves
 
     def _prepare(self) -> Path:
         if self.source.endswith(".gguf"):
