@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from test_algorithm import entries
 
 import sspe
+from sspe.adapters.agents.prompt import PromptAgent
+from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Reply
 from sspe.core.skill import Skill
+from sspe.methods.guided.coverage import covering
 from sspe.methods.guided.layout import Example, Layout, Section, one_line
 from sspe.methods.rewrite.archivist import Review
 from sspe.methods.rewrite.replies import read_draft
 from sspe.runtime.calls import Unusable, read_json
+from sspe.runtime.retries import RetryingModel
 from sspe.store.folder import Run
 
 KINDS = {"Fruit": ["apple", "pear"], "Tool": ["saw", "drill"], "Pet": ["cat", "dog"]}
@@ -205,3 +209,65 @@ def test_a_whole_forecast_closes_a_skill_and_half_of_one_does_not():
     assert (draft.skill.text, draft.summary) == ("New.\n", "shorter")
     with pytest.raises(Unusable, match="never closed"):
         read_draft(reply.removesuffix("</forecast>"), Skill.of("Old.\n"))
+
+
+def formats(*pairs):
+    splits = ["stream"] * 8 + ["bank"] * 4 + ["held_out"] * 4
+    return [
+        {"input": text.format(n=n), "expected": answer.format(n=n), "split": split, "group": "g"}
+        for n, split in enumerate(splits, 10)
+        for text, answer in [pairs[n % len(pairs)]]
+    ]
+
+
+async def by_analogy(skill, task):
+    """Answers as an example does whose input differs only in its number."""
+    number = re.search(r"\d+", task.input)[0]
+    for section in Layout.of(Skill.of(skill)).sections:
+        for text, answer in section.examples:
+            if re.sub(r"\d+", number, text) == task.input:
+                return re.sub(r"\d+", number, answer)
+    return "no idea"
+
+
+def test_it_teaches_each_form_of_answer_where_answers_are_no_labels():
+    tasks = formats(("{n} euros", "€{n}"), ("{n} kilos", "{n} kg"), ("room {n}", "#{n}"))
+    result = evolve(tasks, agent=by_analogy)
+    assert result.held_out.after == 1
+    assert "label" not in result.skill
+
+
+def test_an_answer_of_several_lines_keeps_them():
+    result = evolve(formats(("order {n}", "id: {n}\nitems:\n  - none")), agent=by_analogy)
+    assert result.held_out.after == 1
+    assert "\nitems:\n  - none\n" in result.skill
+
+
+def test_a_rare_form_is_shown_before_a_common_one_is_shown_a_third_time():
+    common = [Example(f"{n} euros", f"€{n}") for n in range(4)]
+    rare = Example("half a dollar", "$0.50")
+    assert rare in covering([*common, rare], 3)
+    assert covering([*common, rare], 1, held=common[:2]) == [rare]
+
+
+def test_the_owners_guidance_stands_once_and_follows_a_change():
+    tasks = formats(("{n} euros", "€{n}"))
+    assert "Never round." in evolve(tasks, agent=by_analogy, guidance="Never round.").skill
+    more = [task | {"group": "other"} for task in formats(("room {n}", "#{n}"))]
+    skill = evolve(more, agent=by_analogy, guidance="Use digits.").skill
+    assert (skill.count("Use digits."), skill.count("Never round.")) == (1, 0)
+
+
+def test_the_embedded_agent_continues_the_examples_and_drops_any_that_it_invents():
+    class Rambler:
+        name = "rambler"
+
+        async def complete(self, request):
+            self.messages = request.messages
+            return Reply(text="€7\n8 euros -> €8", finish="length")
+
+    model, section = Rambler(), Section("Money", (), (Example("5 euros", "€5"),))
+    agent = PromptAgent(RetryingModel(model), AdapterOptions(), inline=True, max_tokens=16)
+    skill = Layout.of(Skill.of("Convert.\n")).put(section).skill.text
+    result = sspe.evaluate([{"input": "7 euros", "expected": "€7"}], skill=skill, agent=agent)
+    assert (result.accuracy, model.messages[-1].content) == (1, "\n7 euros ->")

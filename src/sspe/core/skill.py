@@ -35,6 +35,8 @@ INSTRUCTIONS = re.compile(
     r"references/.*|(?!scripts/|assets/|(?:.*/)?(?i:licen[cs]e|notice|changelog)[^/]*$)"
     r".*\.(?i:md|mdx|markdown)"
 )
+# The last line of a skill that teaches by examples of the form `input -> answer`.
+AFTER_THE_ARROW = "Give only what follows the arrow."
 NEUTRAL_TEXT = (
     "Do the task, with any tools you are given, and check your result. "
     "Follow the format that is asked for; by default, reply with just one word or number.\n"

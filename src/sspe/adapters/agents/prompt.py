@@ -2,6 +2,7 @@
 
 import base64
 import mimetypes
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from sspe.core.data import Execution, Image, Message, Task, TaskFile, as_text, d
 from sspe.core.errors import BadField, InputError
 from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Assignment, Request
-from sspe.core.skill import Skill
+from sspe.core.skill import AFTER_THE_ARROW, Skill
 from sspe.runtime.retries import RetryingModel
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+INVENTED_EXAMPLE = re.compile(r"\n+(?:## |.* ->)")
 
 
 def attach(message: Message, files: tuple[TaskFile, ...]) -> Message:
@@ -86,6 +88,10 @@ class PromptAgent:
         except templates.Unfillable as error:  # perhaps a candidate's fault, or one task's
             return Execution(failure=str(error), crashed=True)
         reply = await self.model.complete(request)
+        if self.inline and request.messages[-1].role == "assistant":
+            answer, *more = INVENTED_EXAMPLE.split(reply.text, maxsplit=1)
+            if more:
+                return Execution(output=answer, usage=reply.usage)
         return Execution(output=reply.text, usage=reply.usage, failure=reply.fault)
 
     def _messages(self, assignment: Assignment) -> tuple[Message, ...]:
@@ -93,6 +99,10 @@ class PromptAgent:
         *earlier, last = [Message(role="user", content=given)] if isinstance(given, str) else given
         facts = "".join(f"\n{name}: {as_text(value)}" for name, value in unused.items())
         last = attach(last.model_copy(update={"content": last.content + facts}), assignment.files)
+        if self.inline and not earlier and skill.endswith(AFTER_THE_ARROW):
+            # Begun as one more example, a small model's reply is both quicker and more often right.
+            begun = Message(role="assistant", content=f"\n{last.content} ->")
+            return Message(role="user", content=skill), begun
         if self.inline and not earlier:
             framed = f"{skill}\n\nTask: {last.content}\nReply:".lstrip()
             return (last.model_copy(update={"content": framed}),)

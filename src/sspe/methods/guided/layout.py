@@ -6,14 +6,19 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sspe.core.refusals import KEEP
-from sspe.core.skill import Skill
+from sspe.core.skill import AFTER_THE_ARROW, Skill
+from sspe.core.text import headline
 
 ARROW = " -> "  # in a Task/Reply form, small models go on to invent the next task
 LABELS = "Classify such a task by its topic. Reply with the label that fits best: "
 IMITATE = "Answer such a task in the same way as these."
+GUIDANCE = "The owner's guidance: "
+GUIDANCE_LINE = re.compile(rf"\n*^{GUIDANCE}(.+)$", re.MULTILINE)
+# An answer of several lines starts below its arrow.
+EXAMPLE = re.compile(r"\n(.+) ->((?:\n(?!.* ->(?: |$)).+)+| .+)", re.MULTILINE)
 SECTION = re.compile(
     rf"\n*^## (.+)\n(?:{re.escape(LABELS)}(.+)\.|{re.escape(IMITATE)})$"
-    rf"(?:\nExamples:((?:\n.+{ARROW}.+)+))?",
+    rf"(?:\nExamples:((?:{EXAMPLE.pattern})+))?",
     re.MULTILINE,
 )
 LEAD_IN = re.compile(r"\[([^\W\d][\w /&-]{1,38})\]|([^\W\d][\w /&-]{1,38}):\s")
@@ -24,7 +29,12 @@ class Example(NamedTuple):
     answer: str
 
     def __str__(self) -> str:
-        return f"{self.input}{ARROW}{self.answer}"
+        arrow = f"{ARROW.rstrip()}\n" if "\n" in self.answer else ARROW
+        return f"{self.input}{arrow}{self.answer}"
+
+    @classmethod
+    def all_in(cls, text: str) -> tuple["Example", ...]:
+        return tuple(cls(match[1], match[2][1:]) for match in EXAMPLE.finditer(text))
 
 
 @dataclass(frozen=True)
@@ -62,20 +72,28 @@ class Layout:
         def lift(match: re.Match[str]) -> str:
             if any(start <= match.start(1) < end for start, end in protected):
                 return match[0]
-            lines = (match[3] or "").split("\n")[1:]
-            examples = tuple(Example(*line.rsplit(ARROW, 1)) for line in lines)
+            examples = Example.all_in(match[3] or "")
             sections.append(
                 Section(match[1], tuple(match[2].split(", ")) if match[2] else (), examples)
             )
             return ""
 
         own = SECTION.sub(lift, skill.body)
+        own = own.replace(f"\n\n{AFTER_THE_ARROW}", "") if sections else own
         return cls(skill, own, tuple(sections))
 
     @property
     def skill(self) -> Skill:
         parts = [self.own.strip("\n"), *(str(s) for s in self.sections if s.labels or s.examples)]
-        return self.base.revised("\n\n".join(filter(None, parts)))
+        closing = AFTER_THE_ARROW if any(s.examples for s in self.sections) else ""
+        return self.base.revised("\n\n".join(filter(None, [*parts, closing])))
+
+    def guided(self, guidance: str) -> "Layout":
+        """The writer cannot act on guidance in words, so it hands them to the agent."""
+        if not guidance.strip():
+            return self
+        own = GUIDANCE_LINE.sub("", self.own).rstrip("\n")
+        return replace(self, own=f"{own}\n\n{GUIDANCE}{' '.join(guidance.split())}")
 
     def section(self, heading: str) -> Section:
         return next((s for s in self.sections if s.heading == heading), Section(heading))
@@ -92,7 +110,7 @@ class Layout:
 
 
 def one_line(text: str, length: int) -> str:
-    return " ".join(text.split())[:length].strip()
+    return headline(" ".join(text.split()), length)
 
 
 def lead_in(text: str) -> str:

@@ -10,7 +10,7 @@ from sspe.methods.guided.layout import one_line
 from sspe.methods.operators import Analysis, Filed, own_diagnosis
 from sspe.methods.step import Step
 
-INPUT_LENGTH, ANSWER_LENGTH = 400, 300
+INPUT_LENGTH, ANSWER_LENGTH = 600, 400
 LESSONS_EACH, CAPABILITIES_WITH_LESSONS = 24, 8
 
 
@@ -35,7 +35,8 @@ class Lessons:
             task, handle = episode.task, filed.get(episode.task.identity)
             answer = next(iter(task.answers), episode.outcome.execution.output * episode.passed)
             if handle and 0 < len(answer.strip()) <= ANSWER_LENGTH:
-                text, answer = one_line(task.text, INPUT_LENGTH), one_line(answer, ANSWER_LENGTH)
+                text = one_line(task.text, INPUT_LENGTH)
+                answer = "\n".join(filter(str.strip, answer.strip().splitlines()))
                 earlier = [lesson for lesson in lessons.pop(handle, []) if lesson.input != text]
                 latest = Lesson(input=text, answer=answer, passed=episode.passed)
                 lessons[handle] = [*earlier, latest][-LESSONS_EACH:]

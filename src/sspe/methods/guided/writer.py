@@ -1,6 +1,5 @@
 """Algorithm 1's operators for a model that can choose but cannot write."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,18 +8,22 @@ from sspe.core import refusals
 from sspe.core.data import Episode, counted
 from sspe.core.entries import Capsule, Cause, Risk
 from sspe.core.errors import InputError
+from sspe.core.text import count_tokens, words
 from sspe.methods.candidate import Draft, Goal
 from sspe.methods.guided.choices import choose, name
+from sspe.methods.guided.coverage import covering
 from sspe.methods.guided.layout import Example, Layout, Section, lead_in
 from sspe.methods.guided.lessons import Lesson, Lessons
-from sspe.methods.operators import TOO_LONG, Analysis, Repair, host_refusals
+from sspe.methods.operators import TOO_LONG, Analysis, Repair, Setback, host_refusals
 from sspe.methods.step import Step
 from sspe.runtime.budget import together
 
 LABEL_LENGTH = 40
 FIRST_EXAMPLES, MOST_EXAMPLES = 2, 5  # for each label
-MOST_UNLABELLED = 8  # examples in a section whose answers do not recur
+NEW_UNLABELLED, MOST_UNLABELLED = 5, 12  # in a step, and in a section, where answers do not recur
+SECTION_TOKENS = 600  # of such examples
 RECURRING = 0.75  # answers are labels when at most this share of them are distinct
+FEWEST_REPEATS = 2  # one may be chance
 BROKEN_SHOWN = 3
 
 
@@ -64,7 +67,7 @@ class GuidedWriter:
             )
         headings = [await self._heading(h) for h in current if self.lessons.by_capability.get(h)]
         sections = await together(*map(self._taught, headings))
-        layout = self.parent.put(*sections)
+        layout = self.parent.put(*sections).guided(self.step.settings.guidance)
         old = {example for section in self.parent.sections for example in section.examples}
         added = {
             s.heading: len(set(s.examples) - old)
@@ -87,9 +90,8 @@ class GuidedWriter:
         broken = [case for case in last.cases if case.result == "broke"]
         seen = {setback.skill.digest for setback in repair.setbacks} | {self.step.skill.digest}
         drafts: list[Draft] = []
-        for summary, layout in self._repairs(
-            Layout.of(candidate), [case.input for case in broken], goal
-        ):
+        revised = Layout.of(candidate)
+        for summary, layout in self._repairs(revised, self._harmed(revised, last), goal):
             draft = self._draft(layout, summary)
             if draft.skill and draft.skill.digest not in seen:
                 seen.add(draft.skill.digest)
@@ -105,6 +107,7 @@ class GuidedWriter:
             "change": attempt.summary,
             "broken": broken[:BROKEN_SHOWN],
             "repairs": [d.summary for d in drafts],
+            "guidance": self.step.settings.guidance,
         }
         pick = await choose(self.step.calls, "repair", {"number": numbers}, **values)
         return drafts[pick[0] - 1] if pick else Draft(None, "the writer chose no repair")
@@ -142,18 +145,16 @@ class GuidedWriter:
         lessons = self._lessons(section)
         answers = list({**dict(section.examples), **{x.input: x.answer for x in lessons}}.values())
         distinct = tuple(dict.fromkeys([*section.labels, *answers]))
-        short = all(len(answer) <= LABEL_LENGTH and ", " not in answer for answer in distinct)
-        return (
-            distinct
-            if short and (section.labels or len(distinct) <= RECURRING * len(answers))
-            else ()
-        )
+        short = all(len(a) <= LABEL_LENGTH and ", " not in a and "\n" not in a for a in distinct)
+        recur = len(set(answers)) <= min(RECURRING * len(answers), len(answers) - FEWEST_REPEATS)
+        return distinct if short and (recur or distinct == section.labels) else ()
 
     def _unused(self, section: Section, *, passed: bool) -> list[Example]:
         """Examples from the lessons that the section lacks, the latest first."""
         lessons = reversed(self._lessons(section))
         examples = (Example(x.input, x.answer) for x in lessons if x.passed == passed)
-        return [example for example in examples if example not in section.examples]
+        held = set(map(str, section.examples))
+        return [example for example in examples if str(example) not in held]
 
     async def _taught(self, heading: str) -> Section:
         """The section with new examples, offered by answer so that they are not all alike."""
@@ -161,14 +162,16 @@ class GuidedWriter:
         if not (failed := self._unused(section, passed=False)):
             return section
         section = replace(section, labels=self._labels(section))
+        if not section.labels:
+            return self._covering(section, failed, self._unused(section, passed=True))
         offers: dict[str, list[Example]] = defaultdict(list)
         for example in failed:
-            offers[example.answer if section.labels else ""].append(example)
+            offers[example.answer].append(example)
         added, open_questions = [], []
-        for label in section.labels or [""]:
-            held = sum(label in ("", example.answer) for example in section.examples)
+        for label in section.labels:
+            held = sum(example.answer == label for example in section.examples)
             # Failures that are left out are the evidence that the section carries over.
-            wanted = max(FIRST_EXAMPLES + (not label) - held, bool(offers[label]))
+            wanted = max(FIRST_EXAMPLES - held, bool(offers[label]))
             solved = [e for e in self._unused(section, passed=True) if e.answer == label]
             options = (
                 offers[label] if len(offers[label]) > wanted else [*offers[label], *solved][:wanted]
@@ -182,39 +185,54 @@ class GuidedWriter:
                 f"set_{place}": list(range(1, len(options) + 1))
                 for place, options in enumerate(open_questions, 1)
             }
-            picks = await choose(self.step.calls, "examples", numbers, sets=open_questions)
+            values = {"sets": open_questions, "guidance": self.step.settings.guidance}
+            picks = await choose(self.step.calls, "examples", numbers, **values)
             added += [
                 options[pick - 1]
                 for options, pick in zip(open_questions, picks or [], strict=False)
             ]
         return self._with_examples(section, added)
 
+    def _covering(self, section: Section, first: list[Example], then: list[Example]) -> Section:
+        """More examples where answers are no labels. Those that show the least make room."""
+        added = covering(first, NEW_UNLABELLED, section.examples, SECTION_TOKENS / 2)
+        spare = NEW_UNLABELLED - len(added)
+        added += covering(then, spare, [*section.examples, *added], _room(added) / 2)
+        kept = covering(section.examples, MOST_UNLABELLED - len(added), added, _room(added))
+        examples = (*(example for example in section.examples if example in kept), *added)
+        return self._sparing_policy(section, replace(section, examples=examples))
+
     def _with_examples(self, section: Section, added: Sequence[Example]) -> Section:
         """Answers take turns, as a run of one answer biases the model. The oldest make room."""
         by_answer: dict[str, list[Example]] = defaultdict(list)
         for example in (*section.examples, *added):
-            by_answer[example.answer if section.labels else ""].append(example)
-        room = MOST_EXAMPLES if section.labels else MOST_UNLABELLED
-        ranked = [
-            (turn, e) for examples in by_answer.values() for turn, e in enumerate(examples[-room:])
-        ]
+            by_answer[example.answer].append(example)
+        ranked = [item for each in by_answer.values() for item in enumerate(each[-MOST_EXAMPLES:])]
         examples = tuple(example for _, example in sorted(ranked, key=lambda item: item[0]))
         return self._sparing_policy(section, replace(section, examples=examples))
 
     def _sparing_policy(self, old: Section, new: Section) -> Section:
-        owned = [e for e in old.examples if e not in new.examples and str(e) in self.step.policy]
+        policy = set(self.step.policy)
+        owned = [e for e in old.examples if e not in new.examples and _lines(e) & policy]
         return replace(new, examples=(*owned, *new.examples))
 
+    def _harmed(self, layout: Layout, setback: Setback) -> set[str]:
+        """The headings of the capabilities that lost, or else of the sections most like them."""
+        headings = self.lessons.headings
+        lost = (a.bank for a in setback.attempt.audits if len(a.broke) > len(a.fixed))
+        if known := {headings[handle] for handle in lost if handle in headings}:
+            return known
+        sections = (*layout.sections, *self.parent.sections)
+        return {
+            max(sections, key=lambda s: _overlap(case.input, str(s))).heading
+            for case in setback.cases
+            if sections and case.result == "broke"
+        }
+
     def _repairs(
-        self, layout: Layout, broken: list[str], goal: Goal
+        self, layout: Layout, harmed: set[str], goal: Goal
     ) -> Iterator[tuple[str, Layout]]:
         """Only repairs that suit the harm are offered: a small model picks a poor one if it can."""
-        sections = (*layout.sections, *self.parent.sections)
-        harmed = {
-            max(sections, key=lambda s: _overlap(text, str(s))).heading
-            for text in broken
-            if sections
-        }
         changed = [s for s in layout.sections if s != self.parent.section(s.heading)]
         restored = layout.put(*map(self.parent.section, sorted(harmed)))
         if goal in (Goal.SHORTER, Goal.EDIT):
@@ -232,9 +250,11 @@ class GuidedWriter:
             yield "move the changed sections last", layout.with_last({s.heading for s in changed})
 
     def _filled(self, section: Section) -> Section:
-        """Up to one more example for each answer, a failed one if there is any."""
+        """Up to one more example for each label, a failed one if there is any."""
         unused = [*self._unused(section, passed=False), *self._unused(section, passed=True)]
-        fitting = (e for e in reversed(unused) if not section.labels or e.answer in section.labels)
+        if not section.labels:
+            return self._covering(section, unused, [])  # what broke is like what had passed
+        fitting = (e for e in reversed(unused) if e.answer in section.labels)
         return self._with_examples(section, list({e.answer: e for e in fitting}.values()))
 
     def _draft(self, layout: Layout, summary: str) -> Draft:
@@ -244,9 +264,7 @@ class GuidedWriter:
             kept = [
                 replace(
                     s,
-                    examples=tuple(
-                        e for e in s.examples if not any(f.endswith(str(e)) for f in faults)
-                    ),
+                    examples=tuple(e for e in s.examples if not _refused(e, faults)),
                 )
                 for s in layout.sections
             ]
@@ -260,6 +278,17 @@ class GuidedWriter:
         return Draft(layout.skill, summary, forecast=summary)
 
 
+def _room(examples: Sequence[Example]) -> int:
+    return SECTION_TOKENS - sum(count_tokens(str(example)) for example in examples)
+
+
+def _lines(example: Example) -> set[str]:
+    return set(str(example).splitlines())
+
+
+def _refused(example: Example, faults: Sequence[str]) -> bool:
+    return any(fault.endswith(tuple(_lines(example))) for fault in faults)
+
+
 def _overlap(text: str, other: str) -> int:
-    words, others = (set(re.findall(r"\w+", t.casefold())) for t in (text, other))
-    return len(words & others)
+    return len(set(words(text)) & set(words(other)))
