@@ -66,7 +66,7 @@ def ask(server, *rounds):
 
 
 def test_a_skill_is_read_once_and_its_tasks_are_answered_together(server):
-    numbers = [f"{n:03}" for n in range(1 + 2 * SLOTS)]
+    numbers = [f"{n:03}" for n in range(2 * SLOTS)]
     assert ask(server, [SKILL + number for number in numbers]) == numbers
     assert server.waves == [1, SLOTS, SLOTS]
     assert server.read <= len(SKILL) + 3 * len(numbers)

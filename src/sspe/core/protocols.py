@@ -40,6 +40,7 @@ class Reply(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     finish: Literal["stop", "length", "filtered", "context"] = "stop"
     usage: Usage = UNPRICED
+    seconds: float | None = None  # without its wait in a queue, where the model can tell
 
     @property
     def fault(self) -> str:

@@ -88,11 +88,11 @@ class PromptAgent:
         except templates.Unfillable as error:  # perhaps a candidate's fault, or one task's
             return Execution(failure=str(error), crashed=True)
         reply = await self.model.complete(request)
-        if self.inline and request.messages[-1].role == "assistant":
-            answer, *more = INVENTED_EXAMPLE.split(reply.text, maxsplit=1)
-            if more:
-                return Execution(output=answer, usage=reply.usage)
-        return Execution(output=reply.text, usage=reply.usage, failure=reply.fault)
+        output, failure = reply.text, reply.fault
+        continued = self.inline and request.messages[-1].role == "assistant"
+        if continued and (invented := INVENTED_EXAMPLE.search(output)):
+            output, failure = output[: invented.start()], ""
+        return Execution(output=output, usage=reply.usage, failure=failure, seconds=reply.seconds)
 
     def _messages(self, assignment: Assignment) -> tuple[Message, ...]:
         given, (skill, unused) = assignment.input, _filled(assignment.skill, assignment.metadata)

@@ -11,7 +11,7 @@ from sspe.core.protocols import Reply, Request
 SUFFIX = ".recording"
 NOTICE = (
     "This is a recording. The replies are those that the embedded model gave in one real run. "
-    "Every decision was made again from them, so the dates and times are the replay's."
+    "Every decision was made again from them, so the dates and the run's length are the replay's."
 )
 
 

@@ -5,6 +5,7 @@ a saved copy of the most similar prompt that has been read.
 """
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -77,6 +78,8 @@ class Waves:
         await asyncio.sleep(GATHER_SECONDS)
         if not (wave := self._next_wave()):
             return
+        for job in wave:
+            await self._read_opening(job, [other for other in wave if other is not job])
         results = await self._run(wave)
         for job, result in zip(wave, results, strict=True):
             if len(wave) > 1 and not (isinstance(result, Reply) and result.finish != "context"):
@@ -90,13 +93,16 @@ class Waves:
             if len(wave) == SLOTS or (wave and room < 0):
                 break
             wave.append(job)
-        for job in wave:
-            read = max((_shared(job.prompt, old) for old in self._saved.values()), default=0)
-            if any(_shared(job.prompt, x.prompt) > read + SHORT // 2 for x in wave if x is not job):
-                return [job]  # it reads their opening for them all
         return wave
 
+    async def _read_opening(self, job: Job, others: list[Job]) -> None:
+        """Where several prompts open alike and no saved one does, read that once for them all."""
+        read = max((_shared(job.prompt, old) for old in self._saved.values()), default=0)
+        if any(_shared(job.prompt, other.prompt) > read + SHORT // 2 for other in others):
+            await self._run([Job(job.request.model_copy(update={"max_tokens": 1}), job.prompt)])
+
     async def _run(self, wave: list[Job]) -> list[Reply | BaseException]:
+        began = time.perf_counter()
         for slot in range(SLOTS):
             await self._tell(slot, "erase")
         for slot, job in enumerate(wave):
@@ -107,7 +113,8 @@ class Waves:
         results = await asyncio.gather(*calls, return_exceptions=True)
         if isinstance(results[0], Reply) and results[0].finish != "context":
             await self._save(wave[0].prompt)
-        return results
+        share = {"seconds": (time.perf_counter() - began) / len(wave)}
+        return [r.model_copy(update=share) if isinstance(r, Reply) else r for r in results]
 
     def _nearest(self, prompt: str) -> str | None:
         return max(self._saved, key=lambda file: _shared(prompt, self._saved[file]), default=None)
