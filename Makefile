@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN = .venv/bin
 CLIENTS = tests/clients
 
-.PHONY: demo test lint clients
+.PHONY: demo replay test lint clients
 
 demo: .venv/local
 	$(BIN)/sspe demo
+
+replay: .venv/base
+	$(BIN)/sspe demo --replay
 
 test: .venv/dev clients
 	$(BIN)/pytest -n 2 -rs
@@ -26,15 +29,19 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+.venv/base: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	touch $@
+
 .venv/local: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[local]"
-	touch $@
+	touch $@ .venv/base
 
 # bfcl-eval's own requirements would bring in torch, and its data and back ends need none of them.
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	$(BIN)/python -m pip install --quiet --no-deps bfcl-eval==2026.3.23
-	touch $@ .venv/local
+	touch $@ .venv/local .venv/base
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -16,7 +16,6 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--dark", action="store_true")
-    parser.add_argument("--banner", default="", help="text for the top of the page")
     given = parser.parse_args()
     with Run(given.run, reader=True) as run, chromium() as browser:
         page = browser.new_page(
@@ -25,7 +24,7 @@ def main() -> None:
             color_scheme="dark" if given.dark else "light",
             offline=True,
         )
-        page.set_content(render(run, given.banner))
+        page.set_content(render(run))
         last = page.locator("#score").bounding_box()
         assert last
         height = last["y"] + last["height"] + MARGIN

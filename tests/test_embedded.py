@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import sspe
-from sspe.front.cli.runs import DEMO_TASKS
+from sspe.front.cli.demo import DEMO_TASKS
 
 SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -423,8 +423,3 @@ def test_past_its_size_it_says_what_it_left_out_and_how_to_get_it(cli, monkeypat
     full = Path("run/report.html").read_text(encoding="utf-8")
     assert full == page_of(full=True)
     assert data(full=True) == whole
-
-
-def test_a_banner_stands_first_as_text():
-    evolve(1)
-    assert words(banner="A <b>recording</b>.").startswith("A <b>recording</b>. sspe")

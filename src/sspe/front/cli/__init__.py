@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from sspe import __version__
-from sspe.front.cli import deciding, forget, history, research, runs, serve, start, status, tasks
+from sspe.front.cli import (
+    deciding,
+    demo,
+    forget,
+    history,
+    research,
+    runs,
+    serve,
+    start,
+    status,
+    tasks,
+)
 from sspe.front.cli.frame import register
 
 app = typer.Typer(
@@ -19,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-register(app, runs.demo, runs.evolve, runs.eval_, tasks.tasks, runs.compact, status.status)
+register(app, demo.demo, runs.evolve, runs.eval_, tasks.tasks, runs.compact, status.status)
 register(app, *start.COMMANDS, *history.COMMANDS, serve.serve, *deciding.COMMANDS, forget.forget)
 register(app, *research.COMMANDS)
 

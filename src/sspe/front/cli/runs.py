@@ -1,4 +1,4 @@
-"""The commands that run tasks: demo, evolve, eval and compact."""
+"""The commands that run tasks: evolve, eval and compact."""
 
 import os
 from dataclasses import asdict
@@ -27,7 +27,6 @@ Skills = Annotated[
         help="A skill's file or folder, or a folder of skills. For named parts, repeat NAME=PATH.",
     ),
 ]
-DEMO_TASKS = Path(__file__).parents[1] / "demo" / "tasks.jsonl"
 
 
 def run_folder(run: str | None) -> Path:
@@ -58,24 +57,6 @@ def skill_source(given: str | list[str] | dict[str, str] | None) -> Path | dict[
             raise InputError(f"The part {name} has no file. Write --skill {name}=PATH.")
         parts[name] = Path(path)
     return parts
-
-
-@takes("model", "base_url", "concurrency", "budget", "writer", "projections", "gate", "seed")
-def demo(
-    terminal: "Terminal",
-    options: dict[str, Any],
-    run: RunFolder = "sspe-demo",
-    dry_run: DryRun = False,
-) -> None:
-    """Evolve a skill on bundled, model-written tasks, with the embedded model."""
-    terminal.note(
-        "Three teams each file their work under labels that no model could guess. One skill must "
-        "learn them in turn, and keep the earlier ones. The tasks are model-written."
-    )
-    evolve(terminal, options, [str(DEMO_TASKS)], run, dry_run=dry_run)
-
-
-demo.ignores_config = True  # type: ignore[attr-defined]
 
 
 @takes("tasks", "execution", "budget", "writing", "evolution")

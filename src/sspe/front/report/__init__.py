@@ -14,6 +14,7 @@ from typing import Any
 import jinja2
 
 from sspe import __version__
+from sspe.adapters.models.recording import NOTICE, is_recording
 from sspe.core.costs import MEASURES
 from sspe.core.data import counted, percent
 from sspe.core.entries import Cause
@@ -38,8 +39,8 @@ MEANINGS = {
 UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 
 
-def render(run: Run, banner: str = "", *, full: bool = False) -> str:
-    """`banner` is plain text that stands first on the page. A `full` page leaves nothing out."""
+def render(run: Run, *, full: bool = False) -> str:
+    """A `full` page leaves nothing out."""
     reading, hidden = Reading(run), secrets()
     limits = Limits() if full else LIMITS
     timeline = Timeline(reading)
@@ -51,7 +52,7 @@ def render(run: Run, banner: str = "", *, full: bool = False) -> str:
     page = _environment(hidden).get_template("page.jinja")
     return page.render(
         version=__version__,
-        banner=banner,
+        banner=NOTICE if is_recording(reading.settings.get("model")) else "",
         run=reading,
         answer=found,
         spending=spending(reading),

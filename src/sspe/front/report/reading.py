@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from sspe.adapters.models import EMBEDDED
+from sspe.adapters.models.recording import Recording, is_recording
 from sspe.core.data import Usage
 from sspe.core.entries import Measurement
 from sspe.session.approvals import Approvals, Decision
@@ -64,6 +65,8 @@ class Reading:
     @property
     def model(self) -> str:
         model = self.settings.get("model") or self.settings.get("agent")
+        if is_recording(model):
+            return Recording.name
         return str(EMBEDDED if model in (None, "local") else model)
 
     def capability_of(self, identity: str) -> str:
