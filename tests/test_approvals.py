@@ -4,6 +4,8 @@ import pytest
 from world import World, agent, make_tasks, skill_reply, solve
 
 import sspe
+from sspe.core.data import Execution
+from sspe.runtime import drift
 
 START = "Be brief.\n"
 TASKS = make_tasks(["amber", "birch"], held_out=0)
@@ -89,3 +91,25 @@ def test_after_a_rejection_the_writer_tries_once_more_with_no_new_task(cli, list
     assert cli("reject", "--run", "run", "--why", "Be polite").status == 0
     assert [len(evolve(world).waiting) for _ in "12"] == [listens] * 2
     assert ["Be polite" in prompt for prompt in world.asked("propose")] == [False, True]
+
+
+def test_a_run_whose_changes_were_all_rejected_does_not_blame_the_model(cli):
+    evolve(World())
+    cli("reject", "--run", "run", "--why", "No")
+    assert evolve(World()).advice == "Nothing was committed, as no admitted change was approved."
+
+
+def test_a_late_approval_is_not_judged_on_an_earlier_agents_results(monkeypatch):
+    class Changing:
+        fingerprint, extra = "the same", ""
+
+        async def run(self, assignment):
+            return Execution(output=solve(assignment.skill.body + self.extra, assignment.input))
+
+    with opened(World(), solver := Changing()) as live:
+        teach(live)
+        live.approve(1)
+        sspe.evaluate(run="run", agent=solver)
+        solver.extra = "Know birch."
+        monkeypatch.setattr(drift, "PAUSE_SECONDS", 0)
+        assert not live.approve(2).committed

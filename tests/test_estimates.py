@@ -64,3 +64,10 @@ def test_a_cap_too_low_for_one_audit_is_named():
 
 def test_a_sound_run_gets_no_warning():
     assert "commit" not in notices_before_spending(make_tasks())
+
+
+@pytest.mark.parametrize(("cap", "warned"), [(None, False), (5602, True)])
+def test_a_long_locked_skill_is_warned_of_only_if_the_cap_does_not_fit_it(cap, warned):
+    options = {"skill": "Be good. " * 2488 + "\n", "owner_lines": "locked", "max_skill_tokens": cap}
+    notes = sspe.estimate(make_tasks(), model=World(), **OPTIONS, **options).notes
+    assert ("cannot commit" in notes[0]) == warned

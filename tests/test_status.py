@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from world import World, agent, make_tasks, skill_reply
+from world import World, agent, make_tasks, skill_reply, solve
 
 import sspe
+from sspe.core.data import Execution
 
 FIXTURE = Path(__file__).parent / "fixtures" / "run-format-1"
 
@@ -21,9 +22,38 @@ def test_each_capability_is_shown_against_its_best(cli, options):
     sspe.evolve(make_tasks(), run="run", model=World(), agent=agent, **options)
     found = status(cli)
     assert len(found["capabilities"]) == 3
-    assert {(c["now"], c["best"]) for c in found["capabilities"].values()} == {(1, 1)}
+    assert {(c["now"], c["best"], c["failing"]) for c in found["capabilities"].values()} == {
+        (1, 1, 0)
+    }
     assert (found["conflicts"], found["suspects"], found["waiting"]) == ([], [], [])
     assert "at its best" in cli("status", "--run", "run").out
+
+
+def test_failures_from_before_the_fix_and_the_unfiled_reserve_need_no_attention(cli):
+    tasks = make_tasks(["amber"], stream=64, bank=40, grouped=False)
+    sspe.evolve(tasks, run="run", model=World(), agent=agent)
+    found = status(cli)
+    assert [(c["now"], c["failing"]) for c in found["capabilities"].values()] == [(1, 0)]
+    assert found["next"] == []
+
+
+def test_an_earlier_agents_scores_are_not_shown_as_the_present(cli):
+    class Changing:
+        fingerprint, extra = "the same", ""
+
+        async def run(self, assignment):
+            return Execution(output=solve(assignment.skill.body + self.extra, assignment.input))
+
+    options = {"run": "run", "model": World(), "agent": (solver := Changing())}
+    sspe.evolve(make_tasks(["amber"]), skill="Know amber.\n", **options)
+    solver.extra = "Forget amber. Know birch."
+    sspe.evolve(make_tasks(["amber", "birch"]), **options)
+    found = status(cli)
+    assert [(c["level"], c["now"]) for c in found["capabilities"].values()] == [
+        ("unmeasured", None),
+        ("at_best", 1),
+    ]
+    assert "agent changed" in found["next"][0]
 
 
 def test_a_capability_that_the_papers_ablation_forgot_is_behind(cli):

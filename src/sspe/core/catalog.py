@@ -22,6 +22,11 @@ class Placement(Record):
     inbox: int = 0  # reports up to this position are part of it
     again: int = 0  # extra passes through the stream, one for each late correction
 
+    @property
+    def keeps_its_id(self) -> bool:
+        """A line that was edited in its file leaves its id to the new version."""
+        return not self.task.erased and (self.withdrawn or not self.retired)
+
 
 class Catalog:
     def __init__(self, *, discover: bool = False, in_sample: bool = False) -> None:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 Role = Literal["stream", "bank", "held_out"]
 ROLE_ALIASES: dict[str, Literal["system", "tool"]] = {"developer": "system", "function": "tool"}
+KEY_LENGTH = 8  # characters of a task's identity
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
@@ -241,7 +242,12 @@ class Task(Record):
     @property
     def label(self) -> str:
         """How people refer to the task. Never part of a prompt."""
-        return self.id or self.identity[:8]
+        return self.id or self.key
+
+    @property
+    def key(self) -> str:
+        """Short enough to type. Unlike an id, it is never another task's too."""
+        return self.identity[:KEY_LENGTH]
 
     @cached_property
     def identity(self) -> str:

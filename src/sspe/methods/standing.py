@@ -9,7 +9,7 @@ from sspe.core.data import Bank, Task
 from sspe.core.likeness import answer_of
 from sspe.methods.agent_kinds import Conduct
 from sspe.methods.gates.doubts import TRADES_FOR_A_CONFLICT, suspects
-from sspe.methods.gates.ledger import Account, Ledger, version_of
+from sspe.methods.gates.ledger import Account, Ledger
 from sspe.methods.memory import UNFILED, Remembered
 
 
@@ -20,7 +20,7 @@ class Standing:
     handle: str
     tasks: int  # that are its evidence
     scores: dict[str, float]  # each task's latest, by identity
-    fresh: int  # how many of those the present skill gave
+    versions: dict[str, str]  # of the skill that gave each
     best_skill: str  # digest
     best_scores: dict[str, float]  # under that skill
     slipped: bool  # a paired test has shown it below its best
@@ -41,7 +41,7 @@ def standings(state: Mapping[str, Any], catalog: Catalog, skill: str) -> list[St
             handle=bank.handle,
             tasks=len(bank.tasks),
             scores={task: note.now for task, note in notes.items() if note.now is not None},
-            fresh=sum(note.version == version_of(skill) for note in notes.values()),
+            versions={task: note.version for task, note in notes.items()},
             best_skill=account.best or skill,
             best_scores={task: note.best for task, note in notes.items() if note.best is not None},
             slipped=account.slipped,

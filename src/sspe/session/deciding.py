@@ -7,6 +7,7 @@ from sspe.core.catalog import Placement
 from sspe.core.data import Record, counted
 from sspe.core.errors import InputError
 from sspe.core.events import StepFinished
+from sspe.core.naming import names_of, refuse_shared
 from sspe.core.skill import unified_diff
 from sspe.session.approvals import Approvals
 from sspe.session.narration import changes, describe
@@ -52,6 +53,7 @@ async def approve(session: Session, number: int | None) -> StepFinished:
         if change.parent != session.run.skill:
             session.engine.prepare(session.run.catalog.tasks())
             async with session.running():
+                await session.notice_drift()
                 change = await session.audited_again(change)
         return session.commit(change)
 
@@ -83,6 +85,7 @@ def retire(
                 session.engine.notify(
                     f"Left {counted(undated, 'task')} without a date. Name them by id or --group."
                 )
+        refuse_shared(ids, (p.task for p in chosen if p.keeps_its_id))
         chosen = [p for p in chosen if not p.withdrawn]
         gone = {"retired": True, "withdrawn": True}
         session.intake.store([p.model_copy(update=gone) for p in chosen])
@@ -100,11 +103,9 @@ def _in_group(placements: list[Placement], group: str | None) -> list[Placement]
 def _named(placements: list[Placement], ids: Sequence[str]) -> list[Placement]:
     chosen: dict[str, Placement] = {}
     for name in ids:
-        found = [p for p in placements if name in (p.task.label, p.task.identity)]
+        found = [p for p in placements if name in names_of(p.task)]
         if not found:
             raise InputError(f"No task has the id {name!r}, so none was retired. See sspe status.")
-        if len({p.task.group for p in found}) > 1:
-            raise InputError(f"Several groups have a task {name!r}. Add --group.")
         chosen |= {p.task.identity: p for p in found}
     return list(chosen.values()) if ids else placements
 

@@ -13,6 +13,7 @@ from typing import Any
 from sspe.core.catalog import Placement
 from sspe.core.data import Record, Task, digest
 from sspe.core.errors import InputError
+from sspe.core.naming import names_of, refuse_shared
 from sspe.core.observation import Observation
 from sspe.core.quotations import ERASED, Quotations, plain_words
 from sspe.session.traces import KINDS as OF_TRACES
@@ -110,7 +111,7 @@ class _Erasing:
     def _choose(self, ids: Sequence[str]) -> set[str]:
         named = defaultdict(set)
         for task in self.holders.values():
-            for name in (task.label, task.identity, task.identity[:8]):
+            for name in names_of(task):
                 named[name].add(task.identity)
         for seq, _, key, _ in rewriting.stored(self.journal, "inbox"):
             named[key].add(self.holders[seq].identity)
@@ -121,6 +122,10 @@ class _Erasing:
             )
         chosen = {identity for name in ids for identity in named[name]}
         tasks = [task for task in self.holders.values() if not task.erased]
+        placed = self.run.catalog.placements
+        refuse_shared(
+            ids, (t for t in tasks if t.identity not in placed or placed[t.identity].keeps_its_id)
+        )
         if self.matching:
             chosen |= {t.identity for t in tasks if any(map(self.literal.spans, _said(t)))}
         alike = {task.likeness for task in tasks if task.identity in chosen}
@@ -156,7 +161,7 @@ class _Erasing:
         found = Quotations((text for task in self.tasks for text in _said(task)), self.matching)
         found.phrases |= fetched.phrases
         found.allow(text for task in self.others for text in _said(task))
-        first = self.journal.skill(self.run.entry(0).skill)
+        first = self.run.start
         found.allow_words(self.own_words.union(*map(plain_words, first.files.values())))
         return found
 

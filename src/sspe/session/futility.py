@@ -11,6 +11,7 @@ from sspe.methods.gates.gain import FEWEST_FIXED, GAIN
 from sspe.methods.memory import CONFIRMING_TASKS
 from sspe.methods.standing import evidence, known_agents
 from sspe.session.engine import Engine
+from sspe.session.setup import step_options
 from sspe.store.folder import Run
 
 SMALLEST_EDIT = 5  # tokens
@@ -67,11 +68,9 @@ def _lacks_evidence(run: Run, engine: Engine) -> Iterator[str]:
 
 
 def _lacks_room(run: Run, engine: Engine) -> Iterator[str]:
-    settings, skill = engine.settings, run.skill
-    locked = settings.owner_lines == "locked" and {*skill.lines()} <= {
-        *run.journal.snapshot().policy
-    }
-    if locked and skill.tokens + SMALLEST_EDIT > settings.max_skill_tokens:
+    settings, skill = step_options(run, engine.settings), run.skill
+    locked = settings.owner_lines == "locked" and {*skill.lines()} <= {*run.journal.head().policy}
+    if locked and skill.is_single and skill.tokens + SMALLEST_EDIT > settings.max_skill_tokens:
         yield (
             "This run cannot commit, because the skill fills --max-skill-tokens and --owner-lines "
             "locked lets no line go. Raise the cap."

@@ -60,7 +60,8 @@ def given_skill(source: SkillSource, emit: Listener = ignore) -> GivenSkill | No
 def _given_parts(parts: Mapping[str, Text]) -> GivenSkill:
     if not parts:
         raise InputError('The skill has no part. Give some, as in {"router": "router.md"}.')
-    texts, sources = {}, {}
+    texts: dict[str, str] = {}
+    sources: dict[str, Path] = {}
     for name, given in parts.items():
         _check_name(name, texts)
         if not isinstance(given, str | os.PathLike):

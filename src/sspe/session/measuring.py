@@ -14,7 +14,7 @@ async def measure(session: Session) -> Measurement | None:
     in_sample = run.catalog.in_sample
     kind = "in-sample task" if in_sample else "held-out task"
     session.emit(Phase(f"Scoring {counted(len(tasks), kind)} before and after"))
-    jobs = [Job(skill, task) for skill in (run.skill, session.start) for task in tasks]
+    jobs = [Job(skill, task) for skill in (run.skill, run.start) for task in tasks]
     marks = list(map(Mark.of, await session.engine.rollouts.run(jobs)))
     pairs = (
         Pair(task=task.identity, parent=before, candidate=after)
@@ -31,7 +31,7 @@ def executions_to_measure(session: Session) -> int:
     settings = session.settings
     if (settings.max_rollouts, settings.max_tokens, settings.max_cost) == (None, None, None):
         return 0
-    jobs = [Job(session.start, task) for task in _measured(session)]
+    jobs = [Job(session.run.start, task) for task in _measured(session)]
     return len(jobs) + session.engine.rollouts.missing(jobs)
 
 

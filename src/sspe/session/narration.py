@@ -165,6 +165,8 @@ def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:
     steps = [entry for entry in entries if entry.kind == "step"]
     if not steps:
         return "Nothing was committed, as no task streams. Add tasks, or mark some `split: stream`."
+    if any(map(waits, steps)):
+        return "Nothing was committed, as no admitted change was approved."
     cause, count = Counter(_cause(entry, settings) for entry in steps).most_common(1)[0]
     return f"Nothing was committed. In {count} of {len(steps)} steps, {cause}"
 

@@ -32,12 +32,12 @@ class Reviser:
         """A row of a file is news only if that file has not said the same before."""
         if not (old.retired or self._differs(old.task, task)):
             return None
-        seen = self.observed(task, time.time())
+        seen = self.observed(task, now := time.time())
         if (old.withdrawn and lesson(task) == lesson(old.task)) or (
             old.overruled.get(seen.source) == lesson(task)
         ):
             return None
-        if seen.source != self.source_of(old) and (task.time or seen.time) < (old.task.time or 0):
+        if seen.source != self.source_of(old) and (task.time or now) < (old.task.time or 0):
             return None
         return self._replaced(old, revised(task, group=old.task.group), seen)
 
@@ -46,6 +46,12 @@ class Reviser:
             return None
         task = superseded(old.task, seen.task)
         if lesson(task) == lesson(old.task) and task.version == old.task.version:
+            return None
+        new_answer = _answer(task) != _answer(old.task)
+        if old.withdrawn and not new_answer:
+            return None
+        # A report that changed nothing is read again by each later command.
+        if new_answer and old.source != REPORTED and seen.time < (old.time or 0):
             return None
         return self._replaced(old, task, seen)
 
@@ -130,3 +136,7 @@ class Reviser:
             inbox=old.inbox,
             again=old.again + bool(again),
         )
+
+
+def _answer(task: Task) -> object:
+    return task.expected, task.expectations, task.standard

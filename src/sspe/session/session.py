@@ -12,7 +12,6 @@ from sspe.core.data import Task
 from sspe.core.entries import Cause, Entry
 from sspe.core.events import Listener, Phase, StepFinished
 from sspe.core.refusals import oversize
-from sspe.core.skill import Skill
 from sspe.methods import SSPE_METHODS, algorithm, make_method
 from sspe.methods.step import Method, Step, Update
 from sspe.runtime.calls import Calls
@@ -24,7 +23,7 @@ from sspe.session.intake import Intake, Reports
 from sspe.session.narration import crashes, filled_columns, step_event
 from sspe.session.planner import Planner
 from sspe.session.settings import Settings
-from sspe.session.setup import method_options, open_or_begin, settings_for
+from sspe.session.setup import open_or_begin, settings_for, step_options
 from sspe.store.folder import Run, stored_setup
 from sspe.store.journal import Journal
 
@@ -99,10 +98,6 @@ class Session:
     @cached_property
     def approvals(self) -> Approvals:
         return Approvals(self.run)
-
-    @cached_property
-    def start(self) -> Skill:
-        return self.run.journal.skill(self.run.entry(0).skill)
 
     def read(self, sources: Sources) -> list[Task]:
         columns = self.settings.columns
@@ -236,13 +231,13 @@ class Session:
             state=snapshot.state,
             index=snapshot.steps,
             planned=self.planner.planned,
-            settings=method_options(self.settings, self.start, snapshot.policy, run.catalog),
+            settings=step_options(run, self.settings),
             catalog=run.catalog,
             rollouts=engine.rollouts,
             calls=Calls(engine.writing_model(method), engine.budget, snapshot.entry + 1),
             policy=snapshot.policy,
             may_compact=snapshot.kind != "compact",
-            start=self.start,
+            start=run.start,
             rejections=self.approvals.rejections(),
             provisional=self.settings.approve,
             rolled_back=self._rolled_back(snapshot.entry, snapshot.kind),

@@ -61,6 +61,11 @@ def with_writer(settings: Settings) -> Settings:
     return replace(settings, writer=settings.writer or default)  # type: ignore[arg-type]
 
 
+def step_options(run: Run, settings: Settings) -> Settings:
+    """As the run's next step gets them."""
+    return method_options(settings, run.start, run.journal.head().policy, run.catalog)
+
+
 def open_or_begin(
     run: Run, settings: Settings, given: GivenSkill | None, *, adopt: bool = False
 ) -> None:

@@ -1,7 +1,7 @@
 """`sspe status`: each capability now against its best, and what to do next. Nothing is run."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -9,14 +9,18 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from sspe.core.data import Bank, Record, Task, counted
-from sspe.core.entries import NOTICEABLE, Entry
+from sspe.core.data import KEY_LENGTH, Bank, Record, Task, counted
+from sspe.core.entries import NOTICEABLE, Entry, Mark
 from sspe.core.events import Listener, ignore
+from sspe.core.naming import shared_ids
 from sspe.methods import SSPE_METHODS
+from sspe.methods.gates.ledger import version_of
+from sspe.methods.memory import UNFILED
 from sspe.methods.standing import Standing, evidence, standings
 from sspe.session.deciding import Waiting, waiting
 from sspe.session.narration import capability_name
 from sspe.store.folder import Run
+from sspe.store.records import Epoch
 
 MOST_NAMED = 5  # capabilities in one piece of advice
 Level = Literal["at_best", "behind", "slipped", "unmeasured"]
@@ -88,17 +92,17 @@ def status_of(run: Run) -> Status:
     found = standings(state, catalog, snapshot.skill)
     if "ledger" not in state or run.setup.settings["gate"] != "careful":
         found = list(_from_audits(found, evidence(state, catalog), entries))
+    if epoch := run.journal.last("epoch", Epoch):
+        found = list(_since(epoch, found, entries))
+    found = [each for each in found if each.scores or each.handle != UNFILED]
     named = {capability_name(each.handle, catalog): each for each in found}
-    first_entry = {entry.skill: entry.number for entry in reversed(entries)}
     suspects = [TaskShown.of(t, name) for name, each in named.items() for t in each.suspects]
     result = Status(
         run=str(run.folder),
         entry=snapshot.entry,
         steps=snapshot.steps,
         commits=snapshot.commits,
-        capabilities={
-            name: _capability(each, first_entry, snapshot.skill) for name, each in named.items()
-        },
+        capabilities={name: _capability(each, entries) for name, each in named.items()},
         conflicts=[
             _conflict(name, *each.conflict) for name, each in named.items() if each.conflict
         ],
@@ -108,10 +112,13 @@ def status_of(run: Run) -> Status:
         next=[],
     )
     unfinished = run.journal.count("batch") - snapshot.steps
-    return result.model_copy(update={"next": list(_advice(result, unfinished))})
+    shared = shared_ids(p.task for p in catalog.placements.values() if p.keeps_its_id)
+    return result.model_copy(update={"next": list(_advice(result, unfinished, shared, epoch))})
 
 
-def _capability(found: Standing, first_entry: dict[str, int], skill: str) -> CapabilityStatus:
+def _capability(found: Standing, entries: list[Entry]) -> CapabilityStatus:
+    skill, first_entry = entries[-1].skill, {e.skill: e.number for e in reversed(entries)}
+    fresh = sum(found.versions[task] == version_of(skill) for task in found.scores)
     shared = [task for task in found.scores if task in found.best_scores]
     now = fmean(found.scores[task] for task in shared or found.scores) if found.scores else None
     best = fmean(found.best_scores[task] for task in shared) if shared else now
@@ -119,9 +126,13 @@ def _capability(found: Standing, first_entry: dict[str, int], skill: str) -> Cap
     if now is not None and best is not None:
         if found.slipped or now <= best - NOTICEABLE:
             level = "slipped" if found.slipped else "behind"
-        elif found.fresh:
+        elif fresh:
             level, best_skill = "at_best", skill if now >= best + NOTICEABLE else best_skill
             best = max(best, now)
+    # The gate runs only enough of the failures to see that a fix works.
+    superseded = {version_of(entry.skill) for entry in entries}
+    superseded -= {version_of(e.skill) for e in entries[first_entry.get(best_skill, 0) :]}
+    current = [score for t, score in found.scores.items() if found.versions[t] not in superseded]
     return CapabilityStatus.model_validate(
         {
             "level": level,
@@ -130,8 +141,8 @@ def _capability(found: Standing, first_entry: dict[str, int], skill: str) -> Cap
             "best_entry": first_entry.get(best_skill) if found.scores else None,
             "tasks": found.tasks,
             "compared": len(shared or found.scores),
-            "fresh": found.fresh,
-            "failing": sum(score < 1 for score in found.scores.values()),
+            "fresh": fresh,
+            "failing": sum(score < 1 for score in current),
             "resting": found.resting,
         }
     )
@@ -143,12 +154,7 @@ def _from_audits(
     """Only the careful gate keeps a ledger. For any other run, the entries tell what was seen."""
     seen: dict[str, dict[str, float]] = {entry.skill: {} for entry in entries}
     for entry in entries:
-        marks = [(task.skill or "", task.task, task.mark) for task in entry.batch]
-        for attempt in entry.findings.attempts:
-            for pair in (pair for audit in attempt.audits for pair in audit.pairs):
-                marks.append((entry.parent, pair.task, pair.parent))
-                marks.append((attempt.skill, pair.task, pair.candidate))
-        for skill, task, mark in marks:
+        for skill, task, mark in _marks(entry):
             if skill in seen:
                 seen[skill][task] = 1.0 if mark.hard else min(mark.soft, 0.999)
     present = entries[-1].skill
@@ -162,10 +168,31 @@ def _from_audits(
         yield replace(
             standing,
             scores=now,
-            fresh=len(by_skill[present]),
+            versions={t: version_of(skill) for skill, each in by_skill.items() for t in each},
             best_skill=best,
             best_scores=by_skill.get(best, {}),
         )
+
+
+def _since(epoch: Epoch, found: list[Standing], entries: list[Entry]) -> Iterator[Standing]:
+    """Without the scores that the agent gave before it changed."""
+    ran = {task for entry in entries[epoch.entry + 1 :] for _, task, _ in _marks(entry)}
+    earlier = {entry.skill for entry in entries[: epoch.entry + 1]}
+    for each in found:
+        yield replace(
+            each,
+            scores={task: score for task, score in each.scores.items() if task in ran},
+            best_scores={} if each.best_skill in earlier else each.best_scores,
+        )
+
+
+def _marks(entry: Entry) -> Iterator[tuple[str, str, Mark]]:
+    """Each result that the entry holds, after its skill and its task."""
+    yield from ((seen.skill or "", seen.task, seen.mark) for seen in entry.batch)
+    for attempt in entry.findings.attempts:
+        for pair in (pair for audit in attempt.audits for pair in audit.pairs):
+            yield entry.parent, pair.task, pair.parent
+            yield attempt.skill, pair.task, pair.candidate
 
 
 def _conflict(name: str, new: Sequence[Task], old: Sequence[Task]) -> Conflict:
@@ -173,12 +200,14 @@ def _conflict(name: str, new: Sequence[Task], old: Sequence[Task]) -> Conflict:
     return Conflict(capability=name, new=next(sides), old=next(sides))
 
 
-def _advice(now: Status, unfinished: int) -> Iterator[str]:
+def _advice(
+    now: Status, unfinished: int, shared: Container[str], epoch: Epoch | None
+) -> Iterator[str]:
     """The most pressing first."""
     run = f"--run {shlex.quote(now.run)}"
 
     def retire(tasks: Sequence[TaskShown]) -> str:
-        ids = [task.id for task in tasks]
+        ids = [task.identity[:KEY_LENGTH] if task.id in shared else task.id for task in tasks]
         dashed = any(each.startswith("-") for each in ids)
         return f"sspe retire {run} {'-- ' * dashed}{shlex.join(ids)}"
 
@@ -212,7 +241,11 @@ def _advice(now: Status, unfinished: int) -> Iterator[str]:
     if unfinished > 0:
         yield f"The run has {counted(unfinished, 'step')} to go: sspe evolve {run}"
     elif unmeasured := [name for name, each in known if each.level == "unmeasured"]:
-        yield f"Not run under the present skill: {those(unmeasured)}. To score it: sspe eval {run}"
+        since = f" since the agent changed, after entry {epoch.entry}" if epoch else ""
+        yield (
+            f"Not run under the present skill{since}: {those(unmeasured)}. "
+            f"To score it: sspe eval {run}"
+        )
     contested = {conflict.capability for conflict in now.conflicts}
     if resting := [n for n, c in known if c.resting and c.failing and n not in contested]:
         yield (

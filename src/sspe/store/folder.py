@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,6 +116,10 @@ class Run:
     @property
     def skill(self) -> Skill:
         return self.journal.skill(self.journal.head().skill)
+
+    @cached_property
+    def start(self) -> Skill:
+        return self.journal.skill(self.entry(0).skill)
 
     @property
     def catalog(self) -> Catalog:

@@ -84,7 +84,7 @@ def _add_banks(groups: Groups, run: Run, scorable: set[str]) -> None:
 
 def _guards(run: Run) -> defaultdict[str, list[str]]:
     """By capability, the stream tasks that a commit fixed where its bank had nothing to show."""
-    placements, guards = run.catalog.placements, defaultdict(list)
+    placements, guards = run.catalog.placements, defaultdict[str, list[str]](list)
     for attempt in filter(None, (entry.admitted for entry in run.journal.entries())):
         banked = [
             pair

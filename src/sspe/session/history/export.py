@@ -156,7 +156,7 @@ def _refuse_to_lose_edits(
 
 def _refuse_to_undo_a_revert(run: Run, target: Target, skill: Skill, known: list[Skill]) -> None:
     """Deleting the line that was just learnt is an edit too, though the run holds the result."""
-    found = target.read(run.journal.skill(run.entry(0).skill))
+    found = target.read(run.start)
     digests = {found.digest, as_first_read(found).digest}
     if not digests & {run.setup.source_digest, skill.digest} and digests & {
         s.digest for s in known
@@ -217,7 +217,7 @@ def _write(run: Run, skill: Skill, target: Target, known: list[Skill]) -> list[s
 
 def _note_export(run: Run, target: Target, skill: Skill) -> None:
     """So that `evolve --skill` does not take the exported files for a hand edit."""
-    found = target.read(run.journal.skill(run.entry(0).skill))
+    found = target.read(run.start)
     for version in (found, as_first_read(found)):
         if set(_names(version)) <= set(_names(skill)):
             run.record_setup(run.setup.model_copy(update={"source_digest": version.digest}))
