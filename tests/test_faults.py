@@ -24,7 +24,8 @@ from sspe.core.errors import BudgetReached, InputError, Unavailable
 from sspe.runtime import processes, retries, rollouts
 from sspe.runtime.fingerprints import source_fingerprint
 from sspe.store.folder import Run
-from sspe.store.journal import FORMAT_VERSION, Journal
+from sspe.store.journal import Journal
+from sspe.store.migrations import FORMAT_VERSION
 from sspe.store.records import Batch
 
 ROOT = Path(__file__).parents[1]

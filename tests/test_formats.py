@@ -16,7 +16,7 @@ import sspe
 from sspe.core.observation import Observation
 from sspe.runtime.rollouts import Rollouts
 from sspe.store.folder import Run
-from sspe.store.journal import FORMAT_VERSION
+from sspe.store.migrations import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 JOURNAL = Path("run/journal.sqlite")

@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from sspe.core.data import Execution
-from sspe.store.journal import FILE_NAME, LONG_TEXT, Journal
+from sspe.store.journal import LONG_TEXT, Journal
+from sspe.store.layout import FILE_NAME
 
 
 @pytest.mark.parametrize("piece", ["word ", '{"a":"b"}', '\\":"', "\0"])

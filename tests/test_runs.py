@@ -103,6 +103,13 @@ def test_bad_usage_names_the_cure_and_leaves_nothing_behind(cli, task_file, flag
     assert "Traceback" not in ran.err
 
 
+def test_a_run_folder_may_begin_with_a_tilde(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
+    sspe.evolve(make_tasks(TOPICS[:1]), run="~/run", model=World(), agent=agent)
+    assert sspe.evaluate(run="~/run", agent=agent).accuracy == 1
+    assert [path.name for path in Path().iterdir()] == ["home"]
+
+
 def test_debug_shows_the_traceback(cli):
     assert "Traceback" in cli("eval", "absent.jsonl", "--debug").err
 

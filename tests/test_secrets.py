@@ -6,7 +6,7 @@ import pytest
 from world import TOPICS, World, make_tasks, solve
 
 import sspe
-from sspe.core.errors import secrets
+from sspe.core.secrets import secrets
 from sspe.store.folder import Run
 
 KEY = "sk-made-up-0123456789"

@@ -18,8 +18,8 @@ from test_forget import left
 from test_serve import JSON, TOKEN, begin, inbox, server  # noqa: F401
 
 from sspe.front.server.bodies import PROTOBUF, read_otlp
-from sspe.session.inbox import Inbox
-from sspe.session.traces import Traces
+from sspe.session.live.inbox import Inbox
+from sspe.session.live.traces import Traces
 from sspe.store.folder import Run
 
 each = pytest.mark.parametrize

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -168,6 +169,12 @@ class Feedback(Record):
     time: float | None = None
 
 
+def stance(feedback: Sequence[Feedback]) -> bool | None:
+    """Whether the latest stance on a reply is for it. None if nobody took one."""
+    taken = [one for one in feedback if one.correction or one.liked is not None]
+    return bool(taken[-1].liked and not taken[-1].correction) if taken else None
+
+
 class Recorded(Record):
     """A run that happened elsewhere: a line of a log, or a task reported by an application."""
 
@@ -178,9 +185,7 @@ class Recorded(Record):
 
     @property
     def liked(self) -> bool:
-        """The latest stance on the reply is for it."""
-        stances = [one for one in self.feedback if one.correction or one.liked is not None]
-        return bool(stances and stances[-1].liked and not stances[-1].correction)
+        return bool(stance(self.feedback))
 
     @property
     def correction(self) -> str:
@@ -285,6 +290,11 @@ class Task(Record):
         return [image.base64 for message in messages for image in message.images]
 
 
+def worth(hard: bool, soft: float) -> float:
+    """A score as one number, where only a pass is worth 1."""
+    return 1.0 if hard else min(soft, 0.999)
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     execution: Execution
@@ -293,8 +303,7 @@ class Outcome:
 
     @property
     def value(self) -> float:
-        """The score as one number, where a pass is worth 1."""
-        return 1.0 if self.score.hard else min(self.score.soft, 0.999)
+        return worth(self.score.hard, self.score.soft)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import comb
 
-from sspe.core.data import Feedback, Record, Score
+from sspe.core.data import Feedback, Record, Score, stance
 
 LEAST_AGREEMENT = 0.75
 MOST_LUCK = 0.01
@@ -11,10 +11,9 @@ MOST_LUCK = 0.01
 
 def verdict(feedback: Sequence[Feedback]) -> Score | None:
     """The recorded reply's score. The latest stance decides; None if nobody took one."""
-    stances = [one for one in feedback if one.correction or one.liked is not None]
-    if not stances:
+    if (liked := stance(feedback)) is None:
         return None
-    if stances[-1].liked and not stances[-1].correction:
+    if liked:
         return Score(hard=True)
     corrections = [f"The user corrected it: {one.correction}" for one in feedback if one.correction]
     comments = [f"The user said: {one.comment}" for one in feedback if one.comment]

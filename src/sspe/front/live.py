@@ -16,9 +16,9 @@ from sspe.core.skill import Skill
 from sspe.runtime.blocking import Worker
 from sspe.session import deciding
 from sspe.session.given import SkillSource
-from sspe.session.inbox import Inbox, Served
+from sspe.session.live.inbox import Inbox, Served
+from sspe.session.live.sharing import Sessions
 from sspe.session.session import Session
-from sspe.session.sharing import Sessions
 from sspe.store.folder import Run, RunBusy
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from sspe.core.edits import lost_lines, put_back, with_edits
-from sspe.core.entries import Cause, Edit, Pair, Verdict
+from sspe.core.entries import Cause, Edit, Mark, Pair, Verdict
 from sspe.core.skill import Skill
 from sspe.methods.candidate import Candidate, Goal, Ruling
 from sspe.methods.gates.base import Policy
@@ -105,7 +105,7 @@ async def _effect(step: Step, skill: Skill, pairs: Sequence[Pair]) -> float:
     jobs = [Job(skill, step.catalog.task(pair.task)) for pair in pairs]
     outcomes = await step.rollouts.run(jobs, control=step.skill)
     changes = (
-        outcome.score.hard - pair.parent.hard or outcome.score.soft - pair.parent.soft
+        Pair(task=pair.task, parent=pair.parent, candidate=Mark.of(outcome)).change
         for pair, outcome in zip(pairs, outcomes, strict=True)
     )
     return sum(changes) / sum(pair.change for pair in pairs)

@@ -13,11 +13,11 @@ from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN
 from sspe.methods import SSPE_METHODS
 from sspe.methods.standing import standings
+from sspe.session.advice import doubts, why_nothing_committed
 from sspe.session.estimate import estimate_run
-from sspe.session.futility import warnings_of_futility
+from sspe.session.estimate.futility import warnings_of_futility
 from sspe.session.intake import refuse_too_few
 from sspe.session.measuring import executions_to_measure, measure
-from sspe.session.narration import doubts, why_nothing_committed
 from sspe.session.results import Estimate, Evolution, before_and_after, spending
 from sspe.session.session import Session
 from sspe.session.setup import with_writer

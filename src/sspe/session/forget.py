@@ -16,10 +16,10 @@ from sspe.core.errors import InputError
 from sspe.core.naming import names_of, refuse_shared
 from sspe.core.observation import Observation
 from sspe.core.quotations import ERASED, Quotations, plain_words
-from sspe.session.traces import KINDS as OF_TRACES
+from sspe.session.live.traces import KINDS as OF_TRACES
 from sspe.store import rewriting
-from sspe.store.folder import PATIENCE, REPORTED_FILES, Run
-from sspe.store.journal import FILE_NAME
+from sspe.store.folder import PATIENCE, Run
+from sspe.store.layout import EDITED_DURING, FILE_NAME, REPORTED_FILES
 from sspe.store.records import Batch, Erasure
 
 SHORTEST_MATCH = 3
@@ -278,7 +278,7 @@ class _Erasing:
                 path.unlink()
             elif not (name.startswith((FILE_NAME, REPORTED_FILES)) or name in self.skill.files):
                 text = _decoded(path.read_bytes())
-                if name.startswith("edited-during-"):
+                if name.startswith(EDITED_DURING):
                     path.write_bytes(self._clean_lines(text).encode())
                 elif self.quotations.spans(text):
                     theirs.append(name)

@@ -1,7 +1,7 @@
 """Put a run's entries into plain words. These are for people, and may name groups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from sspe.core.catalog import Catalog
 from sspe.core.costs import MEASURES, CostChange
@@ -10,8 +10,6 @@ from sspe.core.entries import Attempt, Cause, Entry
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN_PART
 from sspe.core.text import clip
-from sspe.methods.standing import Standing
-from sspe.session.settings import Settings
 from sspe.store.journal import Journal
 
 NAMED_TASKS = 3
@@ -52,7 +50,7 @@ def describe(entry: Entry, catalog: Catalog) -> str:
     for number, attempt in enumerate(findings.attempts):
         fixed, broke = changes(attempt, catalog)
         measured = f": fixed {_listed(fixed)}, broke {_listed(broke)}" if attempt.audits else ""
-        where = f" in {_few(list(attempt.parts), 8)}" if set(attempt.parts) - {MAIN_PART} else ""
+        where = f" in {few(list(attempt.parts))}" if set(attempt.parts) - {MAIN_PART} else ""
         parts.append(
             f'{"Repaired with" if number else "Tried"} "{attempt.summary}"{where}{measured}.'
         )
@@ -62,7 +60,7 @@ def describe(entry: Entry, catalog: Catalog) -> str:
         parts += consequences(admitted)
     if findings.attempts and findings.left_out:
         parts.append(
-            f"Not audited: {_few([capability_name(h, catalog) for h in findings.left_out], 8)}."
+            f"Not audited: {few([capability_name(h, catalog) for h in findings.left_out])}."
         )
     if entry.degraded:
         parts.append(
@@ -125,7 +123,7 @@ def filled_columns(placeholders: Sequence[str], tasks: Sequence[Task]) -> str:
     if filled := [name for name in placeholders if name in shared]:
         said.append(f"The skill's placeholders are filled from the columns: {', '.join(filled)}.")
     if empty := [f"{{{name}}}" for name in placeholders if name not in shared]:
-        said.append(f"No column fills {_few(empty, 8)} (an answer is never filled in).")
+        said.append(f"No column fills {few(empty)} (an answer is never filled in).")
     return " ".join(said)
 
 
@@ -145,69 +143,13 @@ def step_event(entry: Entry, journal: Journal, catalog: Catalog) -> StepFinished
     )
 
 
-def doubts(standings: Sequence[Standing], catalog: Catalog) -> list[str]:
-    """What only the owner of the tasks can settle."""
-    said = []
-    if names := [capability_name(s.handle, catalog) for s in standings if s.conflict]:
-        said.append(
-            f"There is a conflict in {_few(names, 8)}: new tasks and old ones keep contradicting "
-            "each other. sspe status shows both, and sspe retire drops those that no longer hold."
-        )
-    if suspects := [task.label for standing in standings for task in standing.suspects]:
-        said.append(
-            f"The answers of {counted(len(suspects), 'task')} look wrong ({_few(suspects, 8)}). "
-            "See sspe status, then correct them or run sspe retire."
-        )
-    return said
-
-
-def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:
-    steps = [entry for entry in entries if entry.kind == "step"]
-    if not steps:
-        return "Nothing was committed, as no task streams. Add tasks, or mark some `split: stream`."
-    if any(map(waits, steps)):
-        return "Nothing was committed, as no admitted change was approved."
-    cause, count = Counter(_cause(entry, settings) for entry in steps).most_common(1)[0]
-    return f"Nothing was committed. In {count} of {len(steps)} steps, {cause}"
-
-
-def _cause(entry: Entry, settings: Settings) -> str:
-    cause = entry.findings.cause
-    if cause != Cause.NO_BANK and all(seen.mark.hard for seen in entry.batch):
-        cause = Cause.NOTHING_FAILS
-    gate = "the careful gate" if settings.gate == "paper" else "a stronger --model"
-    other = "guided" if settings.writer == "rewrite" else "rewrite"
-    no_gain = (
-        "no candidate fixed a task, or enough of them to rule out chance. Check with sspe eval "
-        f"that the scorer accepts a right answer, then try {gate}, more tasks, or --guidance."
-    )
-    advice: dict[Cause | None, str] = {
-        Cause.NO_BANK: "no capability was confirmed, because none had a bank (under discovery, "
-        "four reserved tasks). Add tasks that can be scored, leave `split` out, or give each a "
-        "`group`.",
-        Cause.NOTHING_FAILS: "the skill solved the whole batch. Add tasks that it fails.",
-        Cause.TOO_LONG: "the candidate was too long. Raise --max-skill-tokens, or run "
-        "sspe compact.",
-        Cause.HARM: "each candidate broke old tasks. Try more --projections, or a stronger "
-        "--model.",
-        Cause.OVER_LIMIT: "each candidate broke a --max-task limit. Raise it, or give --guidance.",
-        Cause.CONFLICT: "new tasks contradict old ones. sspe status shows both, and sspe retire "
-        "drops those that no longer hold.",
-        Cause.SUSPECT: "the only failures were tasks whose answers look wrong. See sspe status.",
-        Cause.NO_GAIN: no_gain,
-        Cause.RESTING: no_gain,
-    }
-    reason = entry.findings.reason or "the method made no update"
-    return advice.get(cause, f"{reason}. Try a stronger --model, or --writer {other}.")
-
-
 def _listed(by_capability: dict[str, list[str]]) -> str:
     parts = (
-        f"{len(tasks)} in {name} ({_few(tasks, NAMED_TASKS)})"
+        f"{len(tasks)} in {name} ({few(tasks, NAMED_TASKS)})"
         for name, tasks in by_capability.items()
     )
     return " and ".join(parts) or "none"
 
 
-def _few(names: list[str], most: int) -> str:
+def few(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f", +{len(names) - most}" if len(names) > most else "")

@@ -13,6 +13,7 @@ from sspe.core.entries import Cause, Entry
 from sspe.core.events import Listener, Phase, StepFinished
 from sspe.core.refusals import oversize
 from sspe.methods import SSPE_METHODS, algorithm, make_method
+from sspe.methods.operators import TOO_LONG
 from sspe.methods.step import Method, Step, Update
 from sspe.runtime.calls import Calls
 from sspe.runtime.drift import recheck
@@ -20,8 +21,8 @@ from sspe.session.approvals import Approvals, Change
 from sspe.session.engine import Engine
 from sspe.session.given import SkillSource, given_skill
 from sspe.session.intake import Intake, Reports
+from sspe.session.intake.planner import Planner
 from sspe.session.narration import crashes, filled_columns, step_event
-from sspe.session.planner import Planner
 from sspe.session.settings import Settings
 from sspe.session.setup import open_or_begin, settings_for, step_options
 from sspe.store.folder import Run, stored_setup
@@ -51,6 +52,7 @@ class Session:
         engine: Engine | None = None,
     ) -> None:
         """`skill` is the owner's. Sessions that share an `engine` load a model once."""
+        folder = folder and folder.expanduser()
         self.folder, self.emit = folder, emit
         self.given, self._adopt = given_skill(skill, emit), adopt
         self.earlier = stored_setup(folder) if folder else None
@@ -278,8 +280,5 @@ def _within_cap(step: Step, update: Update) -> Update:
     cap = step.settings.max_skill_tokens
     if update.skill == step.skill or not oversize(step.skill, update.skill, cap):
         return update
-    why = {
-        "reason": "the candidate could not fit under --max-skill-tokens",
-        "cause": Cause.TOO_LONG,
-    }
+    why = {"reason": TOO_LONG, "cause": Cause.TOO_LONG}
     return replace(update, skill=step.skill, findings=update.findings.model_copy(update=why))

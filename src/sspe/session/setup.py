@@ -14,7 +14,6 @@ from sspe.core.skill import MAIN, Skill, neutral_skill
 from sspe.core.templates import columns
 from sspe.core.text import count_tokens
 from sspe.session.given import GivenSkill
-from sspe.session.given import given_skill as given_skill
 from sspe.session.settings import OPTIONS, Settings, make_settings
 from sspe.store.folder import Run
 from sspe.store.records import Setup

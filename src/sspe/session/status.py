@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from sspe.core.data import KEY_LENGTH, Bank, Record, Task, counted
+from sspe.core.data import KEY_LENGTH, Bank, Record, Task, counted, worth
 from sspe.core.entries import NOTICEABLE, Entry, Mark
 from sspe.core.events import Listener, ignore
 from sspe.core.naming import shared_ids
@@ -156,7 +156,7 @@ def _from_audits(
     for entry in entries:
         for skill, task, mark in _marks(entry):
             if skill in seen:
-                seen[skill][task] = 1.0 if mark.hard else min(mark.soft, 0.999)
+                seen[skill][task] = worth(mark.hard, mark.soft)
     present = entries[-1].skill
     seen[present] = seen.pop(present)  # the latest, even after a rollback
     for standing, bank in zip(found, banks, strict=True):

@@ -19,13 +19,12 @@ from sspe.core.errors import InputError
 from sspe.core.events import Listener, Notice, ignore
 from sspe.core.skill import Skill
 from sspe.store.hand_edits import as_edited, changed_files, differing
-from sspe.store.journal import FILE_NAME, Journal
+from sspe.store.journal import Journal
+from sspe.store.layout import EDITED_DURING, FILE_NAME, LOCK, REPORTED_FILES, UNWRITTEN
 from sspe.store.records import Erasure, Kind, Setup
 from sspe.store.skill_files import write_file, write_skill
 
-UNWRITTEN = ".unwritten"  # exists from just before a seal until its skill is in the folder
 PATIENCE = 30  # seconds that a person's command waits for another process's step
-REPORTED_FILES = "reported-files"
 COMMITTING = ("step", "revisit", "approval")  # kinds of entry whose change counts as a commit
 
 
@@ -88,7 +87,7 @@ class Run:
                 self._take_in_edits()
             yield
             return
-        lock = FileLock(self.folder / "run.lock", thread_local=False)
+        lock = FileLock(self.folder / LOCK, thread_local=False)
         try:
             lock.acquire(timeout=wait)
         except Timeout:
@@ -286,7 +285,7 @@ class Run:
 
     def _set_aside_edits(self, number: int, parent: Skill, skill: Skill) -> None:
         for name, text in changed_files(self.folder, parent, skill).items():
-            copy = self.folder / f"edited-during-{number}" / name
+            copy = self.folder / f"{EDITED_DURING}{number}" / name
             write_file(copy, text.encode())
             self.emit(
                 Notice(f"{name} was edited while a step ran. Your version is kept at {copy}.")

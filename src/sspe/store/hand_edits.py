@@ -5,7 +5,8 @@ from pathlib import Path
 
 from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill
-from sspe.store.skill_files import FOLDERS, read_skill
+from sspe.store.named_files import FOLDERS
+from sspe.store.skill_files import read_skill
 
 
 def changed_files(folder: Path, *known: Skill) -> dict[str, str]:

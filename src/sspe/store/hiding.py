@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sspe.core.data import Record, Task, digest
-from sspe.core.errors import redact, secrets
+from sspe.core.secrets import redact, secrets
 
 R = TypeVar("R", bound=Record)
 

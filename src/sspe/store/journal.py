@@ -12,12 +12,9 @@ from sspe.core.errors import InputError
 from sspe.core.skill import Skill
 from sspe.store.database import Database
 from sspe.store.hiding import Hiding, R, pinned, with_tasks
-from sspe.store.migrations import FORMAT_VERSION
-from sspe.store.records import Batch, Kind, Scored, Setup, Spend
+from sspe.store.layout import FILE_NAME
+from sspe.store.records import Kind, Scored, Spend
 
-__all__ = ["FORMAT_VERSION", "Batch", "Journal", "Kind", "R", "Scored", "Setup", "Spend"]
-
-FILE_NAME = "journal.sqlite"
 LONG_TEXT = 1024  # characters; a longer string is stored once, by hash
 TEXT_MARK = "\0"
 ESCAPED_MARK = '"\\u0000'

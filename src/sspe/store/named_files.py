@@ -9,11 +9,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sspe.core.skill import MAIN, is_instructions
+from sspe.store.layout import FILE_NAME, LOCK, REPORTED_FILES
 
 FOLDERS = ("references", "scripts", "assets")
 CODE = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".ps1")
 CLUTTER = ("__pycache__", "node_modules", "venv")
-RUN_FILES = ("journal.sqlite", "run.lock", "reported-files")
+RUN_FILES = (FILE_NAME, LOCK, REPORTED_FILES)
 MAX_SKILL_BYTES = 32 * 2**20
 MOST_IN_A_FOLDER = 1000  # files; more is a project that the skill speaks of, not part of it
 LINK = re.compile(r"\]\((?:\./)?([^)#\s:]+)")
@@ -117,7 +118,7 @@ class NamedFiles:
     def _in_a_run(self, path: Path) -> bool:
         steps = path.relative_to(self.root).parts
         folders = (self.root.joinpath(*steps[: depth + 1]) for depth in range(len(steps)))
-        return any(os.path.exists(folder / RUN_FILES[0]) for folder in folders)
+        return any(os.path.exists(folder / FILE_NAME) for folder in folders)
 
     def _is_prose(self, file: Path) -> bool:
         name = file.relative_to(self.root).as_posix()

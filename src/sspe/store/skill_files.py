@@ -6,9 +6,8 @@ from pathlib import Path
 
 from sspe.core.errors import InputError
 from sspe.core.skill import MAIN, Skill
+from sspe.store.layout import FILE_NAME
 from sspe.store.named_files import (
-    FOLDERS,
-    LINK,
     MAX_SKILL_BYTES,
     NamedFiles,
     Warn,
@@ -16,16 +15,6 @@ from sspe.store.named_files import (
     is_linked,
     named_in,
 )
-
-__all__ = [
-    "FOLDERS",
-    "LINK",
-    "as_first_read",
-    "main_file",
-    "read_skill",
-    "write_file",
-    "write_skill",
-]
 
 
 def main_file(path: Path) -> Path:
@@ -74,7 +63,7 @@ def as_first_read(skill: Skill) -> Skill:
 
 def _is_a_skill(folder: Path) -> bool:
     """A run's folder holds a SKILL.md too."""
-    return os.path.isfile(main_file(folder)) and not os.path.exists(folder / "journal.sqlite")
+    return os.path.isfile(main_file(folder)) and not os.path.exists(folder / FILE_NAME)
 
 
 def _read_library(folders: list[Path], warn: Warn) -> Skill:

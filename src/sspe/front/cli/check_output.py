@@ -4,7 +4,7 @@ import re
 
 from sspe.core.costs import CostChange
 from sspe.core.data import percent
-from sspe.core.errors import redact, secrets
+from sspe.core.secrets import redact, secrets
 from sspe.front.cli.show import shortened
 from sspe.front.cli.terminal import Terminal
 from sspe.front.wording import printable, spend_line

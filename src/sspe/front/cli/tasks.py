@@ -71,7 +71,7 @@ def tasks(
 def _placeholders(skill: str | None, run: "Run | None", settings: "Settings") -> list[str]:
     """Only the built-in agent fills them."""
     from sspe.core.templates import columns
-    from sspe.session.setup import given_skill
+    from sspe.session.given import given_skill
 
     if settings.agent is not None:
         return []

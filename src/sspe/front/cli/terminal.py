@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sspe.core.errors import redact, secrets
 from sspe.core.events import Event, Notice, Phase, Spent, StepFinished
+from sspe.core.secrets import redact, secrets
 from sspe.front.wording import printable, spend_line
 
 QUIET_SECONDS = 30  # between progress lines, when the output is not a terminal

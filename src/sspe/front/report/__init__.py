@@ -18,7 +18,7 @@ from sspe.adapters.models.recording import NOTICE, is_recording
 from sspe.core.costs import MEASURES
 from sspe.core.data import counted, percent
 from sspe.core.entries import Cause
-from sspe.core.errors import redact, secrets
+from sspe.core.secrets import redact, secrets
 from sspe.front.report.answer import answer
 from sspe.front.report.charts import charts
 from sspe.front.report.details import LIMITS, Details, Limits

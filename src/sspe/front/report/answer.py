@@ -8,7 +8,7 @@ from sspe.core.stats import Comparison
 from sspe.front.report.reading import Reading
 from sspe.front.report.steps import StepView
 from sspe.front.report.timeline import Timeline, value
-from sspe.session.narration import why_nothing_committed
+from sspe.session.advice import why_nothing_committed
 from sspe.session.results import BeforeAndAfter, before_and_after
 from sspe.session.settings import Settings
 from sspe.session.setup import with_writer

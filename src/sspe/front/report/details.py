@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from sspe.core.data import Task
 from sspe.core.entries import Mark, Pair
-from sspe.core.errors import redact
+from sspe.core.secrets import redact
 from sspe.core.skill import DESCRIPTION, Skill
 from sspe.core.text import clip
 from sspe.front.report.answer import Answer

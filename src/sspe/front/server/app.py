@@ -24,9 +24,9 @@ from sspe.front.server.bodies import JSON, PROTOBUF
 from sspe.front.server.guard import admit, body_of, media_type
 from sspe.front.server.learner import Learner
 from sspe.front.server.writer import Writer
-from sspe.session.following import Decision
-from sspe.session.inbox import Inbox, Receipt, Served
-from sspe.session.traces import Traces
+from sspe.session.live.following import Decision
+from sspe.session.live.inbox import Inbox, Receipt, Served
+from sspe.session.live.traces import Traces
 from sspe.store.folder import Run
 
 Endpoint = Callable[[Request], Awaitable[Response]]

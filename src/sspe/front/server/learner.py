@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from sspe.core.errors import InputError, SspeError, Unavailable
 from sspe.core.events import Listener, Notice
 from sspe.runtime.blocking import run_blocking
-from sspe.session.following import Decision, Follower, cause_of
 from sspe.session.given import SkillSource
-from sspe.session.sharing import Sessions
+from sspe.session.live.following import Decision, Follower, cause_of
+from sspe.session.live.sharing import Sessions
 from sspe.store.folder import Run
 
 RESTART_SECONDS = 5

@@ -8,7 +8,7 @@ import jinja2
 
 from sspe.core.data import Outcome, counted
 from sspe.core.entries import Pair
-from sspe.core.errors import redact, secrets
+from sspe.core.secrets import redact, secrets
 from sspe.core.skill import unified_diff
 from sspe.core.text import clip
 from sspe.front.report import render

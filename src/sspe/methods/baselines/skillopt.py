@@ -12,6 +12,7 @@ from sspe.core.skill import Skill
 from sspe.methods.asking import ask_json
 from sspe.methods.baselines.common import findings
 from sspe.methods.cases import Case, batch_cases
+from sspe.methods.gates.base import NO_BANK
 from sspe.methods.gates.paper import Check, PaperGate
 from sspe.methods.operators import TOO_LONG
 from sspe.methods.step import Step, Update
@@ -64,8 +65,7 @@ class SkillOpt:
         handles = dict.fromkeys(step.catalog.handle_of(e.task) for e in step.episodes)
         suite = [Check("current", b) for b in map(step.catalog.bank, handles) if b.tasks]
         if not suite:
-            reason = "no capability of this batch is confirmed: it has no bank yet"
-            return Update(step.skill, step.state, findings(step, reason))
+            return Update(step.skill, step.state, findings(step, NO_BANK))
 
         failures, successes = await together(
             _reflect(step, "failed", memory), _reflect(step, "passed", memory)

@@ -14,7 +14,7 @@ from sspe.core.skill import Skill
 from sspe.core.stats import Z_95
 from sspe.research.study.design import NO_SKILL, Arm
 from sspe.session.results import NO_GROUP, Spending, spending
-from sspe.store.journal import Spend
+from sspe.store.records import Spend
 
 Scores = dict[str, list[Outcome]]  # by run, in the order of the held-out tasks
 

@@ -25,7 +25,8 @@ from sspe.session.session import Session
 from sspe.session.settings import Settings
 from sspe.session.setup import UNANNOUNCED
 from sspe.store.folder import Run, stored_setup
-from sspe.store.journal import FILE_NAME, Journal
+from sspe.store.journal import Journal
+from sspe.store.layout import FILE_NAME
 from sspe.store.records import Batch
 
 SHARED = "shared"

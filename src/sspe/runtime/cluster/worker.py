@@ -14,8 +14,9 @@ from typing import Any
 import distributed
 
 from sspe.core.data import Usage
-from sspe.core.errors import InputError, SspeError, Transient, Unavailable, redact, secrets
+from sspe.core.errors import InputError, SspeError, Transient, Unavailable
 from sspe.core.protocols import Assignment
+from sspe.core.secrets import redact, secrets
 from sspe.runtime.cluster.recipe import Recipe
 from sspe.runtime.rollouts import timed
 from sspe.store.hiding import Hiding

@@ -8,7 +8,6 @@ from statistics import fmean
 from typing import Any
 
 from sspe.adapters.tasks import Sources
-from sspe.core.costs import task_limits
 from sspe.core.data import counted
 from sspe.core.errors import InputError, SspeError
 from sspe.core.events import Listener, Phase
@@ -27,7 +26,7 @@ from sspe.session.evaluate import Selection, select
 from sspe.session.history.log import diff
 from sspe.session.results import Estimate, spending
 from sspe.session.setup import method_options
-from sspe.store.journal import Spend
+from sspe.store.records import Spend
 
 UPGRADED = (
     "Another model or agent now follows the skill, so a task may have broken though no line "
@@ -181,7 +180,6 @@ def prepared(
     with select(sources, folder, shared, emit, skill=both, dry=dry) as selection:
         before, after = sides or read_sides(old, new, selection.run)
         groups, engine = groups_to_check(selection, tasks_given=bool(sources)), selection.engine
-        task_limits(engine.settings)  # a bad one is refused before anything is spent
         upgrade = None if executor is None and agent is None else Upgrade(engine, executor, agent)
         if upgrade:
             upgrade.prepare(groups.tasks)

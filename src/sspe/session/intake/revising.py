@@ -10,7 +10,7 @@ from sspe.core.catalog import Placement
 from sspe.core.data import Task, counted
 from sspe.core.observation import REPORTED, Observation, lesson, revised, superseded
 from sspe.session.engine import Engine
-from sspe.session.planner import Planner
+from sspe.session.intake.planner import Planner
 from sspe.store.folder import Run
 from sspe.store.records import Setup
 

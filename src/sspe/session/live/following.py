@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from sspe.core.errors import SspeError
 from sspe.session import deciding
 from sspe.session.history.log import rollback
+from sspe.session.live.sharing import Sessions
 from sspe.session.session import Session
-from sspe.session.sharing import Sessions
 from sspe.store.folder import RunBusy
 
 PAUSE_SECONDS = 0.15  # between steps: a command that waits for the lock tries every 0.05

@@ -12,8 +12,8 @@ from sspe.core.errors import BadField, InputError
 from sspe.core.observation import REPORTED, Observation, lesson, superseded
 from sspe.methods import SSPE_METHODS
 from sspe.session.engine import Engine
-from sspe.session.planner import Planner
-from sspe.session.revising import Reviser
+from sspe.session.intake.planner import Planner
+from sspe.session.intake.revising import Reviser
 from sspe.session.settings import Settings
 from sspe.store.folder import Run
 

@@ -13,13 +13,13 @@ from sspe.methods import SSPE_METHODS
 from sspe.methods.gates.careful import Careful
 from sspe.runtime.retries import RetryingModel
 from sspe.session.engine import Engine
+from sspe.session.estimate.futility import warnings_of_futility
+from sspe.session.estimate.workload import GUESSED_CAPABILITIES, Work, Workload
 from sspe.session.feedback import MOST
-from sspe.session.futility import warnings_of_futility
 from sspe.session.results import Estimate
 from sspe.session.setup import with_writer
-from sspe.session.workload import GUESSED_CAPABILITIES, Work, Workload
 from sspe.store.folder import Run
-from sspe.store.journal import Batch
+from sspe.store.records import Batch
 
 REPLY_TOKENS = 100
 FILE_TOKENS = 1000  # about what a provider bills for an image

@@ -10,7 +10,7 @@ from sspe.adapters.traces.reading import Reading
 from sspe.adapters.traces.runs import assemble
 from sspe.adapters.traces.spans import Span
 from sspe.core.data import Record, Task, digest
-from sspe.session.inbox import Inbox
+from sspe.session.live.inbox import Inbox
 from sspe.session.settings import make_settings
 
 KINDS = ("span", "rating", "link")

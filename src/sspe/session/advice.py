@@ -1,0 +1,67 @@
+"""What to tell the owner when a run ends: why nothing was committed, and what is in doubt."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sspe.core.catalog import Catalog
+from sspe.core.data import counted
+from sspe.core.entries import Cause, Entry
+from sspe.methods.standing import Standing
+from sspe.session.narration import capability_name, few, waits
+from sspe.session.settings import Settings
+
+
+def doubts(standings: Sequence[Standing], catalog: Catalog) -> list[str]:
+    """What only the owner of the tasks can settle."""
+    said = []
+    if names := [capability_name(s.handle, catalog) for s in standings if s.conflict]:
+        said.append(
+            f"There is a conflict in {few(names)}: new tasks and old ones keep contradicting "
+            "each other. sspe status shows both, and sspe retire drops those that no longer hold."
+        )
+    if suspects := [task.label for standing in standings for task in standing.suspects]:
+        said.append(
+            f"The answers of {counted(len(suspects), 'task')} look wrong ({few(suspects)}). "
+            "See sspe status, then correct them or run sspe retire."
+        )
+    return said
+
+
+def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:
+    steps = [entry for entry in entries if entry.kind == "step"]
+    if not steps:
+        return "Nothing was committed, as no task streams. Add tasks, or mark some `split: stream`."
+    if any(map(waits, steps)):
+        return "Nothing was committed, as no admitted change was approved."
+    cause, count = Counter(_cause(entry, settings) for entry in steps).most_common(1)[0]
+    return f"Nothing was committed. In {count} of {len(steps)} steps, {cause}"
+
+
+def _cause(entry: Entry, settings: Settings) -> str:
+    cause = entry.findings.cause
+    if cause != Cause.NO_BANK and all(seen.mark.hard for seen in entry.batch):
+        cause = Cause.NOTHING_FAILS
+    gate = "the careful gate" if settings.gate == "paper" else "a stronger --model"
+    other = "guided" if settings.writer == "rewrite" else "rewrite"
+    no_gain = (
+        "no candidate fixed a task, or enough of them to rule out chance. Check with sspe eval "
+        f"that the scorer accepts a right answer, then try {gate}, more tasks, or --guidance."
+    )
+    advice: dict[Cause | None, str] = {
+        Cause.NO_BANK: "no capability was confirmed, because none had a bank (under discovery, "
+        "four reserved tasks). Add tasks that can be scored, leave `split` out, or give each a "
+        "`group`.",
+        Cause.NOTHING_FAILS: "the skill solved the whole batch. Add tasks that it fails.",
+        Cause.TOO_LONG: "the candidate was too long. Raise --max-skill-tokens, or run "
+        "sspe compact.",
+        Cause.HARM: "each candidate broke old tasks. Try more --projections, or a stronger "
+        "--model.",
+        Cause.OVER_LIMIT: "each candidate broke a --max-task limit. Raise it, or give --guidance.",
+        Cause.CONFLICT: "new tasks contradict old ones. sspe status shows both, and sspe retire "
+        "drops those that no longer hold.",
+        Cause.SUSPECT: "the only failures were tasks whose answers look wrong. See sspe status.",
+        Cause.NO_GAIN: no_gain,
+        Cause.RESTING: no_gain,
+    }
+    reason = entry.findings.reason or "the method made no update"
+    return advice.get(cause, f"{reason}. Try a stronger --model, or --writer {other}.")
