@@ -185,6 +185,13 @@ def test_a_fix_is_committed_and_a_dropped_section_is_kept(rule):
     assert "change anything" not in world.asked("propose")[0]
 
 
+def test_a_section_that_two_parts_share_is_kept_in_each():
+    world = Says('<skill part="desk">\nBe brief.\nKnow amber.\n</skill>')
+    own = {"router": PRIVACY, "desk": f"Be brief.\n{PRIVACY}"}
+    result = evolve(world, AMBER, skill=own, agent=lambda skill, t: solve(skill["desk"], t.input))
+    assert result.parts == own | {"desk": f"{own['desk']}Know amber.\n"}
+
+
 @pytest.mark.parametrize("options", [{"owner_lines": "free"}, {"gate": "paper"}])
 def test_free_lines_may_go_and_the_step_says_so(options):
     events, world = [], Says(skill_reply("Know amber."))

@@ -29,7 +29,11 @@ def with_edits(parent: Skill, candidate: Skill, edits: Sequence[Edit]) -> Skill:
 
 
 def lost_lines(parent: Skill, candidate: Skill, owned: Collection[str]) -> list[str]:
-    return [line for line in parent.lines_not_in(candidate) if line in owned]
+    """A named part may be read alone, so the same line in another part does not make up for it."""
+    after = candidate.parts
+    alone = [(Skill.of(t), Skill.of(after.get(n, ""))) for n, t in parent.instructions.items()]
+    pairs = [(parent, candidate)] if parent.is_single else alone
+    return [*dict.fromkeys(x for old, new in pairs for x in old.lines_not_in(new) if x in owned)]
 
 
 def put_back(parent: Skill, candidate: Skill, lost: Collection[str], *, beside: bool) -> Skill:
