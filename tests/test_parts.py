@@ -65,6 +65,18 @@ def test_the_commands_of_a_run_work_with_parts(cli, evolving):
     assert own_files() == START | {"answer": "Say.\nKnow amber.\n"}
 
 
+def test_tasks_fills_the_placeholders_of_parts_and_drafts_for_them(cli, serve):
+    write("router.md", "Route.\n")
+    write("texts/answer.md", "Reply in {language}.\n")
+    write("t.csv", "input,expected,language\nHello,Hej,Swedish\n")
+    assert re.search(r"agent[^\n]*: language", cli("tasks", "t.csv", *PARTS).out)
+    write("sspe.toml", 'skill = ["router=router.md", "answer=texts/answer.md"]\n')
+    world = World()
+    world.execute = lambda *_: '{"tasks": [{"input": "Bye", "expected": "Hej d\u00e5"}]}'
+    assert cli("tasks", "t.csv", "--draft", 1, *serve(world).flags).status == 0
+    assert all(text in world.asked("execute")[-1] for text in ("Route.", "Reply in {language}."))
+
+
 def test_export_writes_each_part_to_its_own_file_and_loses_no_edit(cli, evolving):
     evolving(*PARTS)
     write("router.md", "Route with care.\n")

@@ -8,10 +8,11 @@ import typer
 
 from sspe.core.errors import InputError
 from sspe.front.cli.frame import from_config, takes
-from sspe.front.cli.runs import Files, RunFolder, run_folder
+from sspe.front.cli.runs import Files, RunFolder, run_folder, skill_source
 
 if TYPE_CHECKING:
     from sspe.core.data import Task
+    from sspe.core.skill import Skill
     from sspe.front.cli.terminal import Terminal
     from sspe.session.settings import Settings
     from sspe.store.folder import Run
@@ -34,8 +35,11 @@ def tasks(
         str | None, typer.Option(metavar="FILE", help="A new .jsonl file for the drafts.")
     ] = None,
     skill: Annotated[
-        str | None,
-        typer.Option(help="The skill: its placeholders name columns, and drafts test it."),
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]PATH",
+            help="The skill or its parts: placeholders name columns, and drafts test it.",
+        ),
     ] = None,
 ) -> None:
     """Show how task files are read, and the role of each task. With --json, one task a line."""
@@ -44,6 +48,7 @@ def tasks(
     from sspe.adapters.tasks import grouped_by_file, is_unscored, read_all, several_ungrouped_files
     from sspe.front.cli.tasks_output import show_tasks
     from sspe.session.evaluate import roles_of
+    from sspe.session.given import given_skill
     from sspe.session.setup import settings_for
     from sspe.store.folder import Run
 
@@ -51,12 +56,13 @@ def tasks(
         raise InputError("Name a task file: sspe tasks TASKS... To see a run's own, give --run.")
     if out and draft is None:
         raise InputError("--out names the file for drafts. Add --draft N.")
+    own = given.skill if (given := given_skill(skill_source(skill))) else None
     with Run(run_folder(run)) if run else nullcontext() as opened:
         settings = settings_for(options, opened.setup if opened else None)
         if opened and not files:
             read, formats = opened.catalog.tasks(), {}
         else:
-            columns = _placeholders(skill, opened, settings)
+            columns = _placeholders(own, opened, settings)
             reader = read_all(files or [], settings, terminal.note, columns)
             read, formats = reader.tasks, reader.formats
             read = grouped_by_file(read) if several_ungrouped_files(read) else read
@@ -65,18 +71,17 @@ def tasks(
     if draft is None:
         show_tasks(terminal, read, roles, formats, settings)
     else:
-        _draft(terminal, settings, usable or read, defaultdict(str, roles), draft, out, skill)
+        _draft(terminal, settings, usable or read, defaultdict(str, roles), draft, out, own)
 
 
-def _placeholders(skill: str | None, run: "Run | None", settings: "Settings") -> list[str]:
+def _placeholders(skill: "Skill | None", run: "Run | None", settings: "Settings") -> list[str]:
     """Only the built-in agent fills them."""
     from sspe.core.templates import columns
-    from sspe.session.given import given_skill
 
     if settings.agent is not None:
         return []
-    if given := given_skill(skill):
-        return columns(given.skill)
+    if skill:
+        return columns(skill)
     return columns(run.skill) if run else []
 
 
@@ -87,16 +92,14 @@ def _draft(
     roles: dict[str, str],
     wanted: int,
     out: str | None,
-    skill: str | None,
+    skill: "Skill | None",
 ) -> None:
     from sspe.runtime.blocking import run_blocking
     from sspe.session.drafting import Drafter, examples_among, new_file
     from sspe.session.engine import Engine
-    from sspe.store.skill_files import read_skill
 
     target = new_file(out, Path(read[0].source).parent)
-    body = read_skill(Path(skill)).body if skill else ""
-    drafter = Drafter(Engine(settings, terminal), read, body, target)
+    drafter = Drafter(Engine(settings, terminal), read, skill.body if skill else "", target)
     try:
         run_blocking(drafter.draft(examples_among(read, roles), wanted))
     finally:
