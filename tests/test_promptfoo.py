@@ -182,3 +182,9 @@ def test_a_table_of_tests_runs_to_its_scores():
     for cell, named in (("fn: true", "javascript"), ("similar(0.8): x", "similar")):
         with pytest.raises(InputError, match=f"line 3.*{named}"):
             read("t.csv", f"text,__expected\na,b\nc,{cell}\n")
+
+
+def test_a_threshold_may_have_a_decimal_comma():
+    header = "question;__expected1;__expected2;__threshold"
+    [task] = read("tests.csv", f"{header}\nq;contains: a;contains: b;0,5\n")
+    assert [score(task, output).hard for output in ("a", "c")] == [True, False]

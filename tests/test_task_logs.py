@@ -50,6 +50,20 @@ def test_a_rating_is_feedback_and_a_score(reader, layout, column, values):
         assert ([one.liked for one in run.feedback], run.score.hard) == ([liked], liked)
 
 
+@each(
+    ("column", "cells", "scores"),
+    [
+        ("score", ("1,0", "0,25"), [(True, 1), (False, 0.25)]),
+        ("rating", ("4,5", "1,5"), [(True, 1), (False, 0)]),
+        ("liked", ("1,0", "0,0"), [(True, 1), (False, 0)]),
+    ],
+)
+def test_a_mark_may_have_a_decimal_comma(column, cells, scores):
+    rows = (f"{asked};{said};{cell}\n" for (asked, said), cell in zip(TALKS, cells, strict=True))
+    tasks = read("log.csv", f"input;output;{column}\n{''.join(rows)}")
+    assert [(task.recorded.score.hard, task.recorded.score.soft) for task in tasks] == scores
+
+
 @each(("reply", "label"), [("Yes.", "no"), ("It is positive.", "negative"), ("Hm.", "refund")])
 def test_a_label_of_the_replys_own_kind_is_the_answer(reply, label):
     [task] = jsonl({"messages": chat("Well?", reply), "label": label})
@@ -101,7 +115,7 @@ def test_a_folder_of_exports_joins_its_scores_and_is_one_stream():
         Path("export", folder).mkdir(parents=True)
     for n, (asked, said) in enumerate(TALKS):
         trace = {"id": f"t{n}", "timestamp": "2024-01-31T00:00:00Z", "name": f"bot {n}"}
-        trace |= {"input": asked, "output": said, "session_id": "s", "tags": []}
+        trace |= {"input": asked, "output": said, "session_id": "s", "tags": [], "metadata": {}}
         Path(f"export/traces/{n}.jsonl").write_text(json.dumps(trace), "utf-8")
     scores = "trace_id,name,value,data_type\nt0,thumb,1,BOOLEAN\nt1,thumb,0,BOOLEAN\n"
     Path("export/scores/all.csv").write_text(scores, "utf-8")
@@ -117,3 +131,5 @@ def test_a_folder_of_exports_joins_its_scores_and_is_one_stream():
     assert [task.group for task in read("export", group_field="name")] == ["bot 0", "bot 1"]
     with pytest.raises(InputError, match="together with the export of their runs"):
         read("export/scores")
+    with pytest.raises(InputError, match="with the content of its messages"):
+        read("bare.csv", "id,trace_id,type,start_time\no1,t1,GENERATION,2026-09-21\n")

@@ -33,9 +33,14 @@ def read_exports(
 ) -> list[Task]:
     reading = read_traces(lines)
     if not reading.tasks:
+        only_scores = {noun for noun, _ in reading.left_out} == {"score"}
+        cure = (
+            "Give scores together with the export of their runs."
+            if only_scores
+            else "Give the export as it came, with the content of its messages."
+        )
         raise InputError(
-            " ".join([f"{lines[0].source} holds no run with an input.", *reading.notes()])
-            + " Give scores together with the export of their runs."
+            " ".join([f"{lines[0].source} holds no run with an input.", *reading.notes(), cure])
         )
     for note in reading.notes():
         notify(note)

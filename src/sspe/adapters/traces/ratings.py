@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sspe.adapters.traces.values import fields_of, first, number_of, parsed, read_time, text_of
+from sspe.adapters.traces.values import fields_of, first, mark_of, parsed, read_time, text_of
 from sspe.core.data import Feedback
 
 __all__ = ["Rating", "Scale", "feedback_of", "read_feedback", "read_liked", "read_time", "scales"]
@@ -42,9 +42,7 @@ class Rating:
 
     @property
     def number(self) -> float | None:
-        """No scale has thousands, so a comma is a decimal one."""
-        value = self.value
-        return number_of(value.replace(",", ".") if isinstance(value, str) else value)
+        return mark_of(self.value)
 
     def owner(self, owners: Mapping[str, str]) -> str | None:
         """The id of its task. Empty if it rates a tool's result, and None if no run has its ids."""
@@ -63,7 +61,7 @@ class Scale:
 
 def read_liked(value: Any) -> bool | None:
     """None for what is no thumb."""
-    if (number := number_of(value)) is not None:
+    if (number := mark_of(value)) is not None:
         return THUMB_NUMBERS.get(number)
     return THUMBS.get(DECORATION.sub("", value).lower()) if isinstance(value, str) else None
 

@@ -66,6 +66,11 @@ def number_of(value: Any) -> float | None:
     return None
 
 
+def mark_of(value: Any) -> float | None:
+    """A score or a rating. No scale has thousands, so a comma is a decimal one."""
+    return number_of(value.replace(",", ".") if isinstance(value, str) else value)
+
+
 def read_time(value: Any) -> float | None:
     """Seconds since 1970, from ISO 8601 (UTC unless it says) or a count of s, ms, us or ns."""
     if (number := number_of(value)) is not None:

@@ -27,7 +27,7 @@ from sspe.adapters.tasks.values import (
 from sspe.adapters.traces.messages import read_messages, split_answer, split_turn
 from sspe.adapters.traces.ratings import Scale, read_liked
 from sspe.adapters.traces.usage import read_usage
-from sspe.adapters.traces.values import number_of
+from sspe.adapters.traces.values import mark_of
 from sspe.core.data import Execution, Feedback, Message, Recorded, Score
 from sspe.core.feedback import verdict
 
@@ -173,9 +173,9 @@ def _is_bare(feedback: list[Feedback]) -> bool:
 
 def _score(value: Any) -> Score:
     if isinstance(value, str):  # a table's cell
-        thumb = read_liked(value) if number_of(value) is None else None
+        read = read_liked(value) if (number := mark_of(value)) is None else number
         with suppress(ValueError, RecursionError):
-            value = json.loads(value) if thumb is None else thumb
+            value = json.loads(value) if read is None else read
     try:
         return read_score(value)
     except ValueError as error:

@@ -10,7 +10,7 @@ from sspe.adapters.tasks.row import Row
 from sspe.adapters.tasks.shapes.examples import use_as_input
 from sspe.adapters.tasks.shapes.promptfoo_files import OURS, Test
 from sspe.adapters.tasks.values import is_blank, key_of, plain, structured, typed_text
-from sspe.adapters.traces.values import number_of
+from sspe.adapters.traces.values import mark_of
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -161,7 +161,7 @@ def _filled(check: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _number(value: Any) -> float:
-    if (number := number_of(value)) is None:
+    if (number := mark_of(value)) is None:
         raise ValueError(f"a threshold or a weight must be a number such as 0.5, not {value!r:.80}")
     return number
 

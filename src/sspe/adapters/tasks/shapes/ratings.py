@@ -7,7 +7,7 @@ from sspe.adapters.tasks.names import spelt
 from sspe.adapters.tasks.row import Row
 from sspe.adapters.tasks.values import members, plain, structured, typed_text
 from sspe.adapters.traces.ratings import Rating, Scale, read_feedback, read_liked, scales, stance
-from sspe.adapters.traces.values import number_of
+from sspe.adapters.traces.values import mark_of, number_of
 from sspe.core.data import Feedback
 
 THUMBS = spelt("liked thumbs thumb thumbs_up thumbs_down vote helpful user_feedback")
@@ -55,7 +55,7 @@ def scales_of(rows: list[Row], keys: tuple[str, ...]) -> dict[str, Scale]:
     known: dict[str, Scale] = {}
     for key in keys:
         rated = [
-            row for row in rows if key in row.left and number_of(_mark(row.left[key])) is not None
+            row for row in rows if key in row.left and mark_of(_mark(row.left[key])) is not None
         ]
         marks = [_mark(row.left[key]) for row in rated]
         known |= scales(Rating((), key, mark) for mark in marks)
@@ -69,7 +69,7 @@ def scales_of(rows: list[Row], keys: tuple[str, ...]) -> dict[str, Scale]:
                 f"'{name}' is read on a scale from {scale.low} to {scale.high}. Its top quarter "
                 "counts as liked, and its bottom quarter as not."
             )
-        elif "rating" in key and {number_of(mark) for mark in marks} == {1}:
+        elif "rating" in key and {mark_of(mark) for mark in marks} == {1}:
             text = (
                 f"every '{name}' is 1, which is read as a thumb up. For one star, call it `stars`."
             )
@@ -89,7 +89,7 @@ def _mark(value: Any) -> Any:
 
 def feedback_in(row: Row, key: str, scale: Scale | None) -> list[Feedback]:
     value, mark = plain(structured(row.left[key])), _mark(row.left[key])
-    if number_of(mark) is not None or read_liked(mark) is not None:
+    if mark_of(mark) is not None or read_liked(mark) is not None:
         rest = {
             k: v
             for k, v in members(value).items()
