@@ -12,6 +12,7 @@ from world import TOPICS, between, make_tasks, skill_reply, write_tasks
 
 from sspe.core.stats import compare
 from sspe.research.study.results import paired_change
+from sspe.store.folder import Run
 
 
 def forgetful():
@@ -177,6 +178,31 @@ def test_tasks_without_groups_get_the_same_batches_under_every_method(bench, ser
     assert [run["held_out"]["groups"] for run in result["runs"].values()] == [{"all": 1}] * 2
     streamed = [row["id"] for row in task_results() if row["split"] == "stream"]
     assert streamed[:16] == streamed[16:]
+
+
+def test_a_baseline_does_not_inherit_discovery_and_its_whole_reserve(bench, serve):
+    tasks = make_tasks(TOPICS[:2], bank=12, grouped=False)
+    files = [write_tasks(Path("plain.jsonl"), tasks)]
+    assert bench(serve(BaselineWorld()), "skillopt,sspe", "--bank-size", 5, files=files).status == 0
+    found = []
+    for name in ("skillopt", "sspe"):
+        with Run(Path("b/runs", name)) as run:
+            found.append((run.catalog.discover, len(run.catalog.reserve())))
+    assert found == [(False, 5), (True, 24)]
+
+
+def test_a_commit_after_the_stream_has_ended_counts(bench, serve):
+    class Late(BaselineWorld):
+        def propose(self, prompt):
+            first = len(self.asked("propose")) == 1
+            return skill_reply("Take care.") if first else super().propose(prompt)
+
+    files = [write_tasks(Path("one.jsonl"), make_tasks(TOPICS[:1]))]
+    result = bench(serve(Late()), "sspe", "--gate", "careful", "--json", files=files).json
+    assert (result["runs"]["sspe"]["held_out"]["average"], result["runs"]["sspe"]["commits"]) == (
+        1,
+        1,
+    )
 
 
 def test_a_dry_run_spends_and_writes_nothing_and_is_near_the_truth(bench, serve):

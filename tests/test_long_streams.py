@@ -67,6 +67,26 @@ def test_the_gain_of_a_silently_changed_agent_is_not_credited_to_the_skill():
     assert (result.held_out.before, result.held_out.after, result.commits) == (1, 1, 1)
 
 
+@pytest.mark.parametrize("work", ["a hand edit", "another epoch", "an edit to check"])
+def test_new_work_without_new_tasks_finds_a_changed_agent_too(work):
+    class Silent(World):
+        def propose(self, prompt):
+            return "<no-update>"
+
+    tasks, options = make_tasks(TOPICS[:1]), {"run": "run", "agent": (solver := Upgraded())}
+    sspe.evolve(tasks, skill="Help.\n", model=Silent(), **options)
+    sspe.evaluate(**options)
+    solver.better = True
+    if work == "an edit to check":
+        result = sspe.check(0, "Help, please.\n", **options)
+    else:
+        if work == "a hand edit":
+            Path("run/SKILL.md").write_text("Help, please.\n", encoding="utf-8")
+        epochs = 2 if work == "another epoch" else 1
+        result = sspe.evolve(tasks, model=Silent(), epochs=epochs, **options).held_out
+    assert (result.before, result.after) == (1, 1)
+
+
 def test_an_evaluation_says_what_it_reused():
     tasks, events = make_tasks(TOPICS[:1]), []
     sspe.evolve(tasks, run="run", model=World(), agent=agent)

@@ -63,20 +63,25 @@ class _Evidence:
         return Repeats(agreed=self.earlier.agreed + len(self.first), noisy=self.noisy)
 
 
-async def recheck(rollouts: Rollouts, tasks: Sequence[Task], *, every: int = 0) -> bool:
+async def recheck(
+    rollouts: Rollouts, tasks: Sequence[Task], *, every: int = 0, new_work: bool = False
+) -> bool:
     """Whether an agent has moved. If so, none of its earlier results is used again.
 
-    It runs something only after a pause, or if tasks have come and `every` entries were sealed
-    since the last check. One that was cut short goes on, to the same end.
+    It runs something only for `new_work`, after a pause or a hand edit, or if tasks have come and
+    `every` entries were sealed since the last check. One that was cut short goes on, to the same
+    end.
     """
     journal = rollouts.journal
     rollouts.reuse.refresh()
     number = journal.count("recheck") - 1
     begun = journal.last("recheck", Recheck)
     if not (begun and begun.sample and journal.get("rechecked", str(number), Rechecked) is None):
-        entry, placed = journal.head().entry, journal.count("task")
+        head, placed = journal.head(), journal.count("task")
+        entry = head.entry
         news = not begun or (placed != begun.placed and entry - begun.entry >= every)
-        if not (news or _paused(journal, entry)):
+        edited = begun and head.kind == "edit" and entry != begun.entry
+        if not (new_work or news or edited or _paused(journal, entry)):
             return False
         sample = tuple((j.skill.digest, j.task.identity) for j in _sample(rollouts, tasks, entry))
         number, begun = number + 1, Recheck(entry=entry, placed=placed, sample=sample)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from sspe.core.data import Task, counted
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Phase
 from sspe.core.skill import Skill
+from sspe.runtime.rollouts import Job
 from sspe.session.engine import Engine
 from sspe.session.given import SkillSource, given_skill
 from sspe.session.narration import reuse
@@ -48,7 +49,8 @@ class Selection:
         return self.session.run if self.session.folder else None
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self, compared: Sequence[Job] = ()) -> AsyncIterator[None]:
+        """`compared`: jobs whose results will be held against stored ones."""
         async with self.session.running():
             feedback, run = self.engine.feedback, self.run
             if feedback.trusted:  # so far only assumed
@@ -57,7 +59,8 @@ class Selection:
                 if not feedback.trusted:
                     raise InputError("These tasks have only feedback, and no judge to score by it.")
             if run:
-                await self.session.notice_drift()
+                fresh = self.engine.rollouts.missing(compared)
+                await self.session.notice_drift(new_work=fresh > 0)
             yield
 
 

@@ -28,11 +28,12 @@ async def evolve(session: Session, sources: Sources) -> Evolution:
         async with session.running():
             measurement = None
             try:
+                earlier = session.journal.count("batch")
                 await session.ingest(tasks)
                 engine, planned = session.engine, session.planner.planned
                 for warning in warnings_of_futility(session.run, engine, planned):
                     engine.notify(warning)
-                await session.notice_drift()
+                await session.notice_drift(new_work=planned > earlier)
                 try:
                     with session.engine.budget.holding_back(executions_to_measure(session)):
                         await session.steps()

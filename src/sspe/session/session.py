@@ -151,12 +151,12 @@ class Session:
         )
         self._take_in(tasks, reports, full_only=False)
 
-    async def notice_drift(self, *, every: int = 0) -> None:
+    async def notice_drift(self, *, every: int = 0, new_work: bool = False) -> None:
         """Stored results are dropped if the agent no longer gives them."""
         catalog = self.run.catalog
         stream = [] if self.settings.gate == "paper" else catalog.with_role("stream")  # rule 4
         tasks = catalog.with_role("bank") + stream
-        await recheck(self.engine.rollouts, tasks, every=every)
+        await recheck(self.engine.rollouts, tasks, every=every, new_work=new_work)
 
     async def catch_up(self, *, flush: bool, most: int | None = None) -> list[StepFinished]:
         """One round of a live run, whose engine stays attached from round to round."""

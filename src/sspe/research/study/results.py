@@ -26,6 +26,7 @@ class Lineage:
     arm: Arm
     skill: Skill
     steps: list[Entry]
+    commits: int  # also those of revisits, which take no batch
     stream: list[tuple[Task, Outcome]]
     peaks: dict[str, float]  # by group
     spend: Spend
@@ -174,7 +175,7 @@ def _run_result(study: Study, lineage: Lineage) -> RunResult:
             "prequential": fmean(outcome.score.hard for _, outcome in lineage.stream),
             "batch_accuracies": batches,
             "forgetting": fmean(max(0, lineage.peaks[g] - now) for g, now in final.groups.items()),
-            "commits": sum(step.changed for step in steps),
+            "commits": lineage.commits,
             "later_rounds": len(later),
             "later_commits": sum(step.changed for step in later),
             "skill_tokens": lineage.skill.tokens,

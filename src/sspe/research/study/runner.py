@@ -206,6 +206,7 @@ class Bench:
                 arm=arm,
                 skill=run.skill,
                 steps=steps,
+                commits=run.journal.head().commits,
                 stream=[
                     (run.catalog.task(seen.task), run.journal.outcome(seen.mark.ref))
                     for step in steps

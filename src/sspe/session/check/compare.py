@@ -14,6 +14,7 @@ from sspe.core.events import Listener, Phase
 from sspe.core.skill import Skill
 from sspe.methods.algorithm import mend_edit
 from sspe.methods.step import Step
+from sspe.runtime.rollouts import Job
 from sspe.session.check.findings import Report, figures
 from sspe.session.check.repair import RepairJudge
 from sspe.session.check.results import CheckResult, GroupCheck, Repair, TaskChange
@@ -60,7 +61,10 @@ class Checker:
     async def run(self) -> CheckResult:
         engine, upgrade = self.selection.engine, self.upgrade
         earlier = self.selection.journal.spend()
-        async with self.selection.running(), upgrade.beside() if upgrade else nullcontext():
+        jobs = [
+            Job(side.skill, task) for side in (self.old, self.new) for task in self.groups.tasks
+        ]
+        async with self.selection.running(jobs), upgrade.beside() if upgrade else nullcontext():
             engine.emit(Phase(f"Comparing on {counted(len(self.groups.tasks), 'task')}"))
             match = Match(
                 Side(self.old.skill, engine.rollouts),
