@@ -58,8 +58,28 @@ def test_the_advised_command_drops_only_the_old_side_where_ids_repeat(cli):
     evolve(numbered(amber(range(100, 140), "deny")))
     advice = cli("status", "--run", "run", "--json").json["next"][0]
     assert cli(*shlex.split(advice.split("holds: sspe ")[1])).status == 0
-    assert list(answers().values()).count("deny") == 40
-    assert evolve().skill.endswith("For amber say deny.\n")
+    assert list(answers().values()) == ["deny"] * 40
+    result = evolve()
+    assert (result.skill.endswith("For amber say deny.\n"), result.held_out.after) == (True, 1)
+
+
+def test_the_old_side_has_the_like_tasks_that_no_audit_met_and_no_others(cli):
+    birch = tickets(range(200, 220), {"birch": "refund"})
+    evolve(amber(range(100), "refund") + birch)
+    evolve(amber(range(100, 140), "deny"))
+    [conflict] = cli("status", "--run", "run", "--json").json["conflicts"]
+    assert {task["id"] for task in conflict["old"]} == {f"refundamber{n}" for n in range(100)}
+
+
+def test_a_group_that_has_lost_its_whole_bank_is_named_until_tasks_refill_it(cli):
+    evolve(old := amber(range(60), "refund"))
+    evolve(amber(range(100, 140), "deny"))
+    said = "All bank tasks of all are retired"
+    assert said in cli("retire", "--run", "run", *(task["id"] for task in old)).err
+    assert said in cli("status", "--run", "run", "--json").json["next"][0]
+    assert said in evolve().advice
+    result = evolve(amber(range(140, 144), "deny"))
+    assert (result.skill.endswith("For amber say deny.\n"), result.advice) == (True, "")
 
 
 @pytest.mark.parametrize("command", ["retire", "forget"])
@@ -92,3 +112,20 @@ def test_an_old_report_does_not_undo_a_later_correction_in_the_file():
     for _ in range(2):
         evolve(write_tasks(Path("tasks.jsonl"), tasks))
         assert answers()[tasks[0]["input"]] == "deny"
+
+
+def test_a_live_run_follows_a_new_policy_after_one_retirement(cli):
+    def feed(tasks):
+        for task in tasks:
+            live.report(task["input"], "no idea", expected=task["expected"])
+        live.step()
+
+    with sspe.Live(model=Overruling(), **OPTIONS) as live:
+        feed(amber(range(100), "refund"))
+        for start in range(100, 300, 20):
+            feed(amber(range(start, start + 20), "deny"))
+        found = cli("status", "--run", "run", "--json").json
+        assert found["suspects"] == []
+        cli(*shlex.split(found["next"][0].split("holds: sspe ")[1]))
+        feed(amber(range(300, 360), "deny"))
+        assert live.skill.endswith("For amber say deny.\n")

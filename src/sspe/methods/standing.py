@@ -37,6 +37,9 @@ def standings(state: Mapping[str, Any], catalog: Catalog, skill: str) -> list[St
         notes = {
             t.identity: account.notes[t.identity] for t in bank.tasks if t.identity in account.notes
         }
+        conflict = _sides(account, catalog)
+        # More tasks of a conflict's new side are not lone mistakes, and may well be right.
+        contested = set(map(answer_of, conflict[0])) if conflict else set()
         return Standing(
             handle=bank.handle,
             tasks=len(bank.tasks),
@@ -46,8 +49,8 @@ def standings(state: Mapping[str, Any], catalog: Catalog, skill: str) -> list[St
             best_scores={task: note.best for task, note in notes.items() if note.best is not None},
             slipped=account.slipped,
             resting=account.misses >= ledger.patience(account),
-            suspects=suspects(account, bank.tasks),
-            conflict=_sides(account, catalog),
+            suspects=[t for t in suspects(account, bank.tasks) if answer_of(t) not in contested],
+            conflict=conflict,
         )
 
     return [standing(bank, ledger.account(bank.handle)) for bank in evidence(state, catalog)]

@@ -24,7 +24,21 @@ def doubts(standings: Sequence[Standing], catalog: Catalog) -> list[str]:
             f"The answers of {counted(len(suspects), 'task')} look wrong ({few(suspects)}). "
             "See sspe status, then correct them or run sspe retire."
         )
-    return said
+    return said + emptied_banks(catalog)
+
+
+def emptied_banks(catalog: Catalog) -> list[str]:
+    """A full bank takes no new task, so retiring a group's old tasks can leave it none."""
+    if catalog.discover:
+        return []
+    placements = catalog.placements.values()
+    had = dict.fromkeys(p.pool for p in placements if p.role == "bank" and p.retired)
+    return [
+        f"All bank tasks of {capability_name(catalog.handles[pool], catalog)} are retired, so it "
+        "is neither learnt nor audited. Add a few tasks of that group, and evolve again."
+        for pool in had
+        if catalog.counts[pool]["stream"] and not catalog.counts[pool]["bank"]
+    ]
 
 
 def why_nothing_committed(entries: Iterable[Entry], settings: Settings) -> str:

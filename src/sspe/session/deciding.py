@@ -9,6 +9,7 @@ from sspe.core.errors import InputError
 from sspe.core.events import StepFinished
 from sspe.core.naming import names_of, refuse_shared
 from sspe.core.skill import unified_diff
+from sspe.session.advice import emptied_banks
 from sspe.session.approvals import Approvals
 from sspe.session.narration import changes, describe
 from sspe.session.session import Session
@@ -89,6 +90,8 @@ def retire(
         chosen = [p for p in chosen if not p.withdrawn]
         gone = {"retired": True, "withdrawn": True}
         session.intake.store([p.model_copy(update=gone) for p in chosen])
+        for warning in emptied_banks(session.run.catalog):
+            session.engine.notify(warning)
     return [p.task.label for p in chosen if not p.retired]
 
 

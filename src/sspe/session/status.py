@@ -9,14 +9,17 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from sspe.core.catalog import Catalog
 from sspe.core.data import KEY_LENGTH, Bank, Record, Task, counted, worth
 from sspe.core.entries import NOTICEABLE, Entry, Mark
 from sspe.core.events import Listener, ignore
+from sspe.core.likeness import Likeness, answer_of
 from sspe.core.naming import shared_ids
 from sspe.methods import SSPE_METHODS
 from sspe.methods.gates.ledger import version_of
 from sspe.methods.memory import UNFILED
 from sspe.methods.standing import Standing, evidence, standings
+from sspe.session.advice import emptied_banks
 from sspe.session.deciding import Waiting, waiting
 from sspe.session.narration import capability_name
 from sspe.store.folder import Run
@@ -104,7 +107,9 @@ def status_of(run: Run) -> Status:
         commits=snapshot.commits,
         capabilities={name: _capability(each, entries) for name, each in named.items()},
         conflicts=[
-            _conflict(name, *each.conflict) for name, each in named.items() if each.conflict
+            _conflict(name, *each.conflict, catalog)
+            for name, each in named.items()
+            if each.conflict
         ],
         suspects=[task.id for task in suspects],
         suspect_tasks=suspects,
@@ -113,7 +118,8 @@ def status_of(run: Run) -> Status:
     )
     unfinished = run.journal.count("batch") - snapshot.steps
     shared = shared_ids(p.task for p in catalog.placements.values() if p.keeps_its_id)
-    return result.model_copy(update={"next": list(_advice(result, unfinished, shared, epoch))})
+    advice = [*emptied_banks(catalog), *_advice(result, unfinished, shared, epoch)]
+    return result.model_copy(update={"next": advice})
 
 
 def _capability(found: Standing, entries: list[Entry]) -> CapabilityStatus:
@@ -195,9 +201,22 @@ def _marks(entry: Entry) -> Iterator[tuple[str, str, Mark]]:
             yield attempt.skill, pair.task, pair.candidate
 
 
-def _conflict(name: str, new: Sequence[Task], old: Sequence[Task]) -> Conflict:
-    sides = ([TaskShown.of(task, name) for task in side] for side in (new, old))
+def _conflict(name: str, new: Sequence[Task], old: Sequence[Task], catalog: Catalog) -> Conflict:
+    sides = (
+        [TaskShown.of(t, name) for t in side] for side in (new, _with_their_like(old, catalog))
+    )
     return Conflict(capability=name, new=next(sides), old=next(sides))
+
+
+def _with_their_like(side: Sequence[Task], catalog: Catalog) -> list[Task]:
+    """Audits meet only some of a side. The rest, if left behind, would renew the conflict."""
+    groups = {task.group for task in side}
+    likeness = Likeness([task for task in catalog.tasks() if task.group in groups])
+    found = {task.identity: task for task in side}
+    for task in filter(answer_of, side):
+        like = map(catalog.task, likeness.like(task))
+        found |= {other.identity: other for other in like if answer_of(other) == answer_of(task)}
+    return list(found.values())
 
 
 def _advice(
