@@ -185,9 +185,10 @@ def test_a_fix_is_committed_and_a_dropped_section_is_kept(rule):
     assert "change anything" not in world.asked("propose")[0]
 
 
-def test_a_section_that_two_parts_share_is_kept_in_each():
+@pytest.mark.parametrize("router", [PRIVACY, "Be brief.\nKnow amber.\n"])
+def test_a_line_in_another_part_stands_neither_for_the_owners_nor_for_the_fix(router):
     world = Says('<skill part="desk">\nBe brief.\nKnow amber.\n</skill>')
-    own = {"router": PRIVACY, "desk": f"Be brief.\n{PRIVACY}"}
+    own = {"router": router, "desk": f"Be brief.\n{PRIVACY}"}
     result = evolve(world, AMBER, skill=own, agent=lambda skill, t: solve(skill["desk"], t.input))
     assert result.parts == own | {"desk": f"{own['desk']}Know amber.\n"}
 

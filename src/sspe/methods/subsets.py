@@ -61,7 +61,8 @@ async def with_owner_lines(
     whole = replace(candidate, skill=put_back(parent, candidate.skill, lost, beside=False))
     longer = goal == Goal.SHORTER and len(whole.skill.render()) >= len(parent.render())
     broken = bool(form_faults(step, whole.skill))  # such as a template's block, now unbalanced
-    same = whole.skill.lines() == parent.lines()
+    texts = ((text, parent.parts.get(name, "")) for name, text in whole.skill.parts.items())
+    same = all(Skill.of(new).lines() == Skill.of(old).lines() for new, old in texts)
     unfit = longer or broken or same
     ruling = Ruling(UNCHANGED, (), repairable=False) if unfit else await judge(whole)
     if goal == Goal.SHORTER or ruling.verdict.cause != Cause.NO_GAIN:
