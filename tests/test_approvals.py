@@ -37,6 +37,15 @@ def test_a_change_waits_with_its_evidence_until_it_is_approved():
             live.approve(first.number)
 
 
+def test_an_export_says_that_it_lacks_the_changes_that_wait(cli):
+    with opened(World()) as live:
+        teach(live)
+        assert "waits for approval: 1, 2." in cli("export", "a.md", "--run", "run").err
+        live.approve(1)
+        live.reject(2)
+        assert "approval" not in cli("export", "b.md", "--run", "run").err
+
+
 @pytest.mark.parametrize("clash", [False, True])
 def test_a_change_whose_parent_has_moved_on_is_audited_again(clash):
     def touchy(skill, task):

@@ -88,6 +88,6 @@ def check(
 
 
 def compact(run: Folder, *, on_event: Listener = ignore, **options: Any) -> StepFinished:
-    """Try a shorter version of a run's skill. It is committed only if no bank loses."""
+    """Try a shorter version of a run's skill. It is committed only if no loss is found."""
     with Session(Path(run), options, on_event) as session:
         return run_blocking(evolving.compact(session))

@@ -123,17 +123,25 @@ def export(
 ) -> None:
     """Write the skill as an Agent Skills folder, or into the file that the run began from."""
     from sspe.core.data import counted
+    from sspe.session.approvals import Approvals
     from sspe.session.history.export import export as write_out
     from sspe.store.folder import Run
 
     with Run(run_folder(run), terminal, reader=True) as opened:
         result = write_out(opened, destination, number=entry, description=description, force=force)
+        waiting = Approvals(opened).numbers()
     terminal.data(result)
     others = f", with {counted(len(result.files) - 1, 'more file')}" if result.files[1:] else ""
     where = (
         f"{result.path}{others}" if result.path in result.files else ", ".join(result.files[:12])
     )
     terminal.say(f"The skill of entry {result.entry} is at {where}")
+    if waiting:
+        terminal.note(
+            f"It is without what waits for approval: {', '.join(map(str, waiting))}. "
+            "Run sspe approve NUMBER, and export again.",
+            "yellow",
+        )
 
 
 @from_config("run")

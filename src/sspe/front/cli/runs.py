@@ -133,7 +133,7 @@ def eval_(
 @takes("execution", "budget", "writing", "gate")
 @from_config("run")
 def compact(terminal: "Terminal", options: dict[str, Any], run: RunFolder = None) -> None:
-    """Propose a shorter skill. It is committed only if no bank loses."""
+    """Propose a shorter skill. It is committed only if no loss is found."""
     from sspe.core.skill import Skill
     from sspe.front import api
 
