@@ -377,7 +377,3 @@ def test_a_crash_or_a_limit_on_turns_is_the_tasks_failure(fake, line, failure):
 def test_a_missing_client_is_named(cli, fake, task_file):
     ran = cli("eval", task_file, "--agent", "codex")
     assert (ran.status, "Install Codex" in ran.err) == (3, True)
-
-
-def StandIns(*arguments):
-    pytest.skip("test_the_example_runs_to_its_end covers this on the real client")

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from test_clients import EXAMPLES, StandIns
+from test_clients import EXAMPLES
 from world import World, between, skill_reply
 
 from sspe.core.data import ToolCall
@@ -78,15 +78,6 @@ def test_a_python_agent_with_tools(follow, serve, monkeypatch):
     result = follow("tool-agent", *serve(writer).flags)
     assert (result["held_out"]["before"], result["held_out"]["after"]) == (0, 1)
     assert "calls on_shelf" in writer.asked("diagnose")[0]
-
-
-def test_a_skill_folder_with_a_coding_agent_and_the_judge(follow, tmp_path, monkeypatch):
-    StandIns(tmp_path / "bin", monkeypatch)
-    result = follow("release-notes")
-    assert result["commits"] == 1
-    assert result["skill"].startswith("---\nname: release-notes")
-    assert Path("run/references/style.md").exists()
-    assert list(Path().rglob("*.html"))
 
 
 def test_the_command_reference_has_not_drifted():
