@@ -23,7 +23,7 @@ Every command takes `--json` (standard output is only JSON), `--debug` (show tra
 | 0 | Done |
 | 1 | `check` found a regression |
 | 2 | Bad input or usage |
-| 3 | A model, agent or scorer is unavailable |
+| 3 | A model, agent, scorer or the disk is unavailable |
 | 4 | A budget was reached |
 | 130 | Interrupted |
 
