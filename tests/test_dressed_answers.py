@@ -54,6 +54,7 @@ def passes(scorer, output, expected, **metadata):
         (r"\sqrt{9}=3", "3", "9"),
         ("Ту-154", "154", "-154"),
         ("It is 5!", "5", "120"),
+        ("Q1:42", "42", "1"),
     ],
 )
 def test_numbers(output, right, wrong):
@@ -65,6 +66,7 @@ def test_numbers(output, right, wrong):
     [
         *(r"\sqrt{2}", "√2", "3^2", "3^{2}", "3²", r"2\pi", r"\frac{x}{2}", r"\frac{2}{x}"),
         *(r"\frac{\sqrt{3}}{2}", r"\frac{2}{0}", "2/0", "x/2", "B2", "2^n", "1 002", r"\log_2 2"),
+        *("a ratio of 3:2", "at 14:02"),
         *("2e99999999999999999999", r"\frac{\frac{1}{3}}{2}", "9" * 1_000_001),
     ],
     ids=lambda output: output[:20],

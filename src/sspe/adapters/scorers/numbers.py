@@ -13,9 +13,9 @@ DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,9
 NUMBER = re.compile(
     rf"(?<![A-Za-z\u00c0-\u052f\d_.])(?P<above>-?{DIGITS})(?:/(?P<below>\d+(?:\.\d+)?))?"
 )
-# What stands just before a number that is only the tail of another, as in 1,5 or 2^3.
+# What stands just before a number that is only the tail of another, as in 1,5, 3:30 or 2^3.
 PIECE = (
-    r"\d[,/]|\w/|\d[eE][-+]?|[\^\u221a] ?[({]?-?"
+    r"\d[,/]|\b\d+:|\w/|\d[eE][-+]?|[\^\u221a] ?[({]?-?"
     r"|\\(?:sqrt|frac|log|ln|sin|cos|tan)[^\s=]* ?|[_}]\{"
 )
 TAIL_IN_OUTPUT = re.compile(rf"(?:{PIECE})\Z")
