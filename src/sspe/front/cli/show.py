@@ -45,6 +45,8 @@ def show_scores(terminal: Terminal, title: str, scores: BeforeAndAfter) -> None:
     terminal.table(header, [row(*group) for group in _with_total(scores.groups, scores)])
 
     def graded(name: str, c: Comparison) -> list[object]:
+        assert c.score_before is not None  # a graded total has graded groups
+        assert c.score_after is not None
         change = (
             f"{c.score_after - c.score_before:+.2f} ({c.score_low:+.2f} to {c.score_high:+.2f})"
         )
