@@ -3,12 +3,13 @@
     python measure/against_gepa.py ARM TASKS.jsonl DIR COMMAND   (needs gepa==0.1.4)
     python measure/against_gepa.py score TASKS.jsonl DIR
 
-Run the arm sspe first: GEPA gets its executions. No arm is given a held-out task.
-docs/results.md has the protocol.
+Run the arm sspe first: GEPA gets its executions. No arm is given a held-out task. Replies are kept
+in DIR, so arms that ask the same thing get the same reply. docs/results.md has the protocol.
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -16,8 +17,9 @@ import sspe
 from sspe.adapters.agents.prompt import PromptAgent
 from sspe.adapters.models import EMBEDDED, make_model
 from sspe.adapters.models.command import CommandModel
+from sspe.core.data import Execution, digest
 from sspe.core.options import AdapterOptions
-from sspe.core.protocols import Request
+from sspe.core.protocols import Reply, Request
 from sspe.core.skill import NEUTRAL_TEXT
 from sspe.core.stats import compare
 from sspe.core.text import count_tokens
@@ -32,7 +34,22 @@ arm, path, folder = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 groups = list(dict.fromkeys(row["group"] for row in rows))[:GROUPS]
 model = RetryingModel(make_model(EMBEDDED, AdapterOptions()))
-agent = PromptAgent(model, AdapterOptions(), inline=True, max_tokens=REPLY_TOKENS)
+
+
+async def kept(kind, key, ask):
+    file = folder / "replies" / digest(*key)
+    if not file.exists():
+        file.write_text((await ask()).model_dump_json(), encoding="utf-8")
+    return kind.model_validate_json(file.read_text(encoding="utf-8"))
+
+
+class Agent(PromptAgent):
+    async def run(self, assignment):
+        key = assignment.skill.render(), assignment.input
+        return await kept(Execution, key, partial(super().run, assignment))
+
+
+agent = Agent(model, AdapterOptions(), inline=True, max_tokens=REPLY_TOKENS)
 
 
 def tasks(split, among):
@@ -55,7 +72,7 @@ class Writer(CommandModel):
 
     async def complete(self, request):
         prompt = "\n\n".join([*(message.content for message in request.messages), BRIEF])
-        reply = await super().complete(Request.of(prompt))
+        reply = await kept(Reply, [prompt], partial(super().complete, Request.of(prompt)))
         self.calls += 1
         self.tokens += count_tokens(prompt) + count_tokens(reply.text)
         return reply
@@ -154,7 +171,7 @@ def score():
             print(f"  against {other}: {c.after - c.before:+.1%} ({c.low:+.1%} to {c.high:+.1%})")
 
 
-folder.mkdir(parents=True, exist_ok=True)
+(folder / "replies").mkdir(parents=True, exist_ok=True)
 try:
     score() if arm == "score" else learn(sys.argv[4])
 finally:
