@@ -13,8 +13,8 @@ from sspe.store.folder import Run
 OPTIONS = {"run": "run", "agent": agent}
 
 
-def evolve(tasks=()):
-    return sspe.evolve(tasks, model=Overruling(), **OPTIONS)
+def evolve(tasks=(), **options):
+    return sspe.evolve(tasks, model=Overruling(), **OPTIONS, **options)
 
 
 def amber(numbers, answer, **fields):
@@ -71,14 +71,22 @@ def test_the_old_side_has_the_like_tasks_that_no_audit_met_and_no_others(cli):
     assert {task["id"] for task in conflict["old"]} == {f"refundamber{n}" for n in range(100)}
 
 
-def test_a_group_that_has_lost_its_whole_bank_is_named_until_tasks_refill_it(cli):
+def test_a_group_that_has_lost_its_whole_bank_learns_from_its_stream(cli):
     evolve(old := amber(range(60), "refund"))
+    evolve(amber(range(100, 140), "deny"))
+    assert "bank" not in cli("retire", "--run", "run", *(task["id"] for task in old)).err
+    result = evolve()
+    assert (result.skill.endswith("For amber say deny.\n"), result.advice) == (True, "")
+
+
+def test_the_papers_gate_names_an_emptied_bank_until_tasks_refill_it(cli):
+    evolve(old := amber(range(60), "refund"), gate="paper")
     evolve(amber(range(100, 140), "deny"))
     said = "All bank tasks of all are retired"
     assert said in cli("retire", "--run", "run", *(task["id"] for task in old)).err
     assert said in cli("status", "--run", "run", "--json").json["next"][0]
     assert said in evolve().advice
-    result = evolve(amber(range(140, 144), "deny"))
+    result = evolve(amber(range(140, 170), "deny"))
     assert (result.skill.endswith("For amber say deny.\n"), result.advice) == (True, "")
 
 

@@ -96,6 +96,11 @@ class Catalog:
     def bank(self, handle: str) -> Bank:
         return Bank(handle, tuple(self.active(self._banked.get(handle, []))))
 
+    def outlives_its_bank(self, handle: str) -> bool:
+        """A full bank takes no new task, so retiring a group's old tasks can leave it none."""
+        emptied = handle in self._banked and not self.bank(handle).tasks
+        return emptied and any(not self.placements[t].retired for t in self.stream_of(handle))
+
     def banks(self) -> list[Bank]:
         return [bank for handle in self.handles.values() if (bank := self.bank(handle)).tasks]
 

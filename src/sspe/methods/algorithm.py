@@ -9,7 +9,7 @@ from sspe.core.entries import Attempt, Cause, Findings, Risk
 from sspe.core.skill import Skill
 from sspe.methods.candidate import Candidate, Decision, Draft, Goal, Ruling
 from sspe.methods.cases import audit_cases
-from sspe.methods.gates import make_gate
+from sspe.methods.gates import gate_named
 from sspe.methods.gates.base import Brief, Slip, Suite
 from sspe.methods.guided import guided_operators
 from sspe.methods.memory import Memory
@@ -47,8 +47,9 @@ class Sspe:
 class Turn:
     def __init__(self, step: Step, *, history: bool = True) -> None:
         self.step, self.history = step, history
-        self.memory = Memory(step)
-        self.gate = make_gate(step, self.memory)
+        gate = gate_named(step.settings.gate)
+        self.memory = Memory(step, audits_streams=gate.policy.audits_streams)
+        self.gate = gate(step, self.memory)
         make = guided_operators if step.settings.writer == "guided" else rewrite_operators
         operators = make(
             step if history else replace(step, state=_forgetful(step)), self.gate.policy

@@ -35,8 +35,8 @@ class Remembered(BaseModel):
 
 
 class Memory:
-    def __init__(self, step: Step) -> None:
-        self.step = step
+    def __init__(self, step: Step, *, audits_streams: bool = False) -> None:
+        self.step, self.audits_streams = step, audits_streams
         self.state = state = Remembered.model_validate(step.state)
         self.catalog = step.catalog
         self.capabilities = state.capabilities
@@ -50,7 +50,10 @@ class Memory:
         return Bank(handle, tuple(self.catalog.active(self.capabilities[handle].bank)))
 
     def confirmed(self, handle: str) -> bool:
-        return len(self.bank(handle).tasks) >= (CONFIRMING_TASKS if self.catalog.discover else 1)
+        banked = len(self.bank(handle).tasks)
+        if self.catalog.discover:
+            return banked >= CONFIRMING_TASKS
+        return banked > 0 or (self.audits_streams and self.catalog.outlives_its_bank(handle))
 
     def history(self, current: Sequence[str], *, unreached: bool) -> list[str]:
         """Handles of the other banks, longest unaudited first."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from sspe.core.catalog import Catalog
 from sspe.core.data import counted
 from sspe.core.entries import Cause, Entry
+from sspe.methods.gates import gate_named
 from sspe.methods.standing import Standing
 from sspe.session.narration import capability_name, few, waits
 from sspe.session.settings import Settings
@@ -24,20 +25,16 @@ def doubts(standings: Sequence[Standing], catalog: Catalog) -> list[str]:
             f"The answers of {counted(len(suspects), 'task')} look wrong ({few(suspects)}). "
             "See sspe status, then correct them or run sspe retire."
         )
-    return said + emptied_banks(catalog)
+    return said
 
 
-def emptied_banks(catalog: Catalog) -> list[str]:
-    """A full bank takes no new task, so retiring a group's old tasks can leave it none."""
-    if catalog.discover:
+def emptied_banks(catalog: Catalog, gate: str) -> list[str]:
+    if catalog.discover or gate_named(gate).policy.audits_streams:
         return []
-    placements = catalog.placements.values()
-    had = dict.fromkeys(p.pool for p in placements if p.role == "bank" and p.retired)
     return [
-        f"All bank tasks of {capability_name(catalog.handles[pool], catalog)} are retired, so it "
+        f"All bank tasks of {capability_name(handle, catalog)} are retired, so it "
         "is neither learnt nor audited. Add a few tasks of that group, and evolve again."
-        for pool in had
-        if catalog.counts[pool]["stream"] and not catalog.counts[pool]["bank"]
+        for handle in filter(catalog.outlives_its_bank, catalog.handles.values())
     ]
 
 

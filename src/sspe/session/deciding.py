@@ -90,7 +90,7 @@ def retire(
         chosen = [p for p in chosen if not p.withdrawn]
         gone = {"retired": True, "withdrawn": True}
         session.intake.store([p.model_copy(update=gone) for p in chosen])
-        for warning in emptied_banks(session.run.catalog):
+        for warning in emptied_banks(session.run.catalog, session.engine.settings.gate):
             session.engine.notify(warning)
     return [p.task.label for p in chosen if not p.retired]
 

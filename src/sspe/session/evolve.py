@@ -13,7 +13,7 @@ from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN
 from sspe.methods import SSPE_METHODS
 from sspe.methods.standing import standings
-from sspe.session.advice import doubts, why_nothing_committed
+from sspe.session.advice import doubts, emptied_banks, why_nothing_committed
 from sspe.session.estimate import estimate_run
 from sspe.session.estimate.futility import warnings_of_futility
 from sspe.session.intake import refuse_too_few
@@ -122,7 +122,8 @@ def _summary(session: Session, measurement: Measurement | None, *, finished: boo
         advice = why_nothing_committed(run.journal.entries(), with_writer(session.settings))
     if finished and session.settings.method in SSPE_METHODS:
         found = standings(snapshot.state, run.catalog, snapshot.skill)
-        advice = " ".join(filter(None, [advice, *doubts(found, run.catalog)]))
+        emptied = emptied_banks(run.catalog, session.settings.gate)
+        advice = " ".join(filter(None, [advice, *doubts(found, run.catalog), *emptied]))
     return Evolution.model_validate(
         {
             "run": str(run.folder),

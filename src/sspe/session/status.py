@@ -118,7 +118,8 @@ def status_of(run: Run) -> Status:
     )
     unfinished = run.journal.count("batch") - snapshot.steps
     shared = shared_ids(p.task for p in catalog.placements.values() if p.keeps_its_id)
-    advice = [*emptied_banks(catalog), *_advice(result, unfinished, shared, epoch)]
+    advice = emptied_banks(catalog, run.setup.settings["gate"])
+    advice += _advice(result, unfinished, shared, epoch)
     return result.model_copy(update={"next": advice})
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from sspe.core.data import Episode
 from sspe.core.entries import Attempt, Audit, Risk
 from sspe.core.skill import Skill
 from sspe.methods.candidate import Candidate, Decision, Draft, Goal, Ruling
+from sspe.methods.memory import Memory
 from sspe.methods.operators import Filed
+from sspe.methods.step import Step
 
 NO_BANK = "no capability of this batch is confirmed: it has no bank yet"
 
@@ -17,6 +19,7 @@ NO_BANK = "no capability of this batch is confirmed: it has no bank yet"
 class Policy:
     """All that differs between gates, outside the gates themselves."""
 
+    audits_streams: bool  # and so can go on when a bank has been retired
     one_diagnosis_call: bool  # for the whole batch and the momentum
     remember_every: int  # batches of a capability
     asks_for_edits: bool  # and not for the whole text
@@ -55,7 +58,9 @@ class Slip:
 
 
 class Gate(Protocol):
-    policy: Policy
+    policy: ClassVar[Policy]
+
+    def __init__(self, step: Step, memory: Memory) -> None: ...
 
     def brief(self, filed: Filed) -> Brief: ...
 

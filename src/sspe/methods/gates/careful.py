@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain, islice
-from typing import Any
+from typing import Any, ClassVar
 
 from sspe.core import rules
 from sspe.core.data import Episode, Task, digest
@@ -42,7 +42,8 @@ SKIPS = {
 
 
 class Careful:
-    policy = Policy(
+    policy: ClassVar = Policy(
+        audits_streams=True,
         one_diagnosis_call=True,
         remember_every=8,
         asks_for_edits=True,

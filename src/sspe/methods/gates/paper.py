@@ -1,7 +1,7 @@
 """The paper's gate: small fixed banks, one run of each task a side, and every result believed."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from sspe.core import rules
 from sspe.core.data import Bank
@@ -50,7 +50,8 @@ class PaperGate:
 
 
 class Paper:
-    policy = Policy(
+    policy: ClassVar = Policy(
+        audits_streams=False,
         one_diagnosis_call=False,
         remember_every=1,
         asks_for_edits=False,
