@@ -35,7 +35,7 @@ class Remembered(BaseModel):
 
 
 class Memory:
-    def __init__(self, step: Step, *, audits_streams: bool = False) -> None:
+    def __init__(self, step: Step, *, audits_streams: bool) -> None:
         self.step, self.audits_streams = step, audits_streams
         self.state = state = Remembered.model_validate(step.state)
         self.catalog = step.catalog

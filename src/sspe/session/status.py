@@ -99,13 +99,18 @@ def status_of(run: Run) -> Status:
         found = list(_since(epoch, found, entries))
     found = [each for each in found if each.scores or each.handle != UNFILED]
     named = {capability_name(each.handle, catalog): each for each in found}
+    first_entry = {entry.skill: entry.number for entry in reversed(entries)}
+    versions = [version_of(entry.skill) for entry in entries]
     suspects = [TaskShown.of(t, name) for name, each in named.items() for t in each.suspects]
     result = Status(
         run=str(run.folder),
         entry=snapshot.entry,
         steps=snapshot.steps,
         commits=snapshot.commits,
-        capabilities={name: _capability(each, entries) for name, each in named.items()},
+        capabilities={
+            name: _capability(each, entries[-1].skill, first_entry, versions)
+            for name, each in named.items()
+        },
         conflicts=[
             _conflict(name, *each.conflict, catalog)
             for name, each in named.items()
@@ -123,9 +128,11 @@ def status_of(run: Run) -> Status:
     return result.model_copy(update={"next": advice})
 
 
-def _capability(found: Standing, entries: list[Entry]) -> CapabilityStatus:
-    skill, first_entry = entries[-1].skill, {e.skill: e.number for e in reversed(entries)}
-    fresh = sum(found.versions[task] == version_of(skill) for task in found.scores)
+def _capability(
+    found: Standing, skill: str, first_entry: dict[str, int], versions: list[str]
+) -> CapabilityStatus:
+    """`versions`: of each entry's skill."""
+    fresh = sum(found.versions[task] == versions[-1] for task in found.scores)
     shared = [task for task in found.scores if task in found.best_scores]
     now = fmean(found.scores[task] for task in shared or found.scores) if found.scores else None
     best = fmean(found.best_scores[task] for task in shared) if shared else now
@@ -137,8 +144,7 @@ def _capability(found: Standing, entries: list[Entry]) -> CapabilityStatus:
             level, best_skill = "at_best", skill if now >= best + NOTICEABLE else best_skill
             best = max(best, now)
     # The gate runs only enough of the failures to see that a fix works.
-    superseded = {version_of(entry.skill) for entry in entries}
-    superseded -= {version_of(e.skill) for e in entries[first_entry.get(best_skill, 0) :]}
+    superseded = set(versions) - set(versions[first_entry.get(best_skill, 0) :])
     current = [score for t, score in found.scores.items() if found.versions[t] not in superseded]
     return CapabilityStatus.model_validate(
         {
