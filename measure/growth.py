@@ -9,6 +9,7 @@ fails whatever the skill, so the learner always has something to look at.
 """
 
 import argparse
+import os
 import random
 import re
 import subprocess
@@ -30,7 +31,7 @@ STEP_EVERY, STRETCHES = 12, 8
 
 
 async def agent(skill, task):
-    return "yes"
+    return "yes" if random.Random(task.input).random() >= FAILING else "no"
 
 
 def large_run(folder, tasks, versions):
@@ -58,13 +59,15 @@ def time_status(given):
         folder = given.run or Path(scratch, "run")
         if not folder.exists():
             print(f"{large_run(folder, given.tasks, given.results // given.tasks):,} results")
+        # An installed package has its bytecode. Here the first run writes it, and is not timed.
+        env = os.environ | {"PYTHONPYCACHEPREFIX": scratch, "PYTHONDONTWRITEBYTECODE": ""}
         seconds = []
-        for _ in range(REPEATS):
+        for _ in range(1 + REPEATS):
             start = time.perf_counter()
             command = [sys.executable, "-m", "sspe", "status", "--run", folder]
-            subprocess.run(command, check=True, capture_output=True)
+            subprocess.run(command, check=True, capture_output=True, env=env)
             seconds.append(time.perf_counter() - start)
-        print(f"sspe status: {median(seconds):.2f} s (the median of {REPEATS})")
+        print(f"sspe status: {median(seconds[1:]):.2f} s (the median of {REPEATS})")
 
 
 async def knowing(skill, task):

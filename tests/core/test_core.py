@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sspe.core import refusals, rules, splits
+from sspe.core import rote, rules, splits
 from sspe.core.catalog import Catalog
 from sspe.core.data import Task, percent
 from sspe.core.entries import Audit, Mark, Pair, Risk
@@ -144,7 +144,7 @@ def test_part_of_a_long_input_is_a_quotation_but_shared_wording_is_not():
     ]
 
     def faults(text):
-        return list(refusals.quotations(Skill.of(""), Skill.of(text), banked))
+        return list(rote.quotations(Skill.of(""), Skill.of(text), banked))
 
     assert not faults(f"Tasks begin with: {frame}")
     assert faults("Example: blue kettle leaks from its base when it")

@@ -5,7 +5,7 @@ import pytest
 from world import TOPICS, World, make_tasks
 
 import sspe
-from sspe.core import refusals, templates
+from sspe.core import refusals, rote, templates
 from sspe.core.data import Task
 from sspe.core.skill import Skill
 from sspe.core.text import clip_start, count_tokens, headline, masked, words
@@ -173,7 +173,7 @@ def test_every_part_is_held_to_the_cap_the_template_and_the_cut_mark():
 )
 def test_quoting_is_found_in_scripts_without_spaces(asked, quote, common):
     def found(text):
-        return bool(list(refusals.quotations(Skill.of(""), Skill.of(text), [Task(input=asked)])))
+        return bool(list(rote.quotations(Skill.of(""), Skill.of(text), [Task(input=asked)])))
 
     assert (found(quote), found(common)) == (True, False)
 

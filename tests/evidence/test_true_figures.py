@@ -133,3 +133,17 @@ def test_a_skill_that_quotes_every_held_out_task_gets_no_earlier_skills_score():
     quotes = "".join(f"{task['input']}\n" for task in tasks if task["split"] == "held_out")
     (RUN / "SKILL.md").write_text(f"Know amber.\n{quotes}", encoding="utf-8")
     assert sspe.evolve(tasks, **options).held_out is None
+
+
+def test_the_best_skill_is_found_behind_others_that_fix_more_and_break_more():
+    def lists_it(skill, task):
+        return "yes" if task.input in skill.split() else "no"
+
+    tasks = [{"input": name, "expected": "yes"} for name in "abcdefgh"]
+    sspe.evolve(tasks, run=RUN, skill="a b c d e\n", agent=lists_it, method="static", no_split=True)
+    for text in ("e f g", "e f h", "e g h", "f g h", "a b c d"):
+        (RUN / "SKILL.md").write_text(f"{text}\n", encoding="utf-8")
+        sspe.evolve(run=RUN, agent=lists_it)
+        sspe.evaluate(run=RUN, agent=lists_it)
+    (said,) = status(RUN).capabilities.values()
+    assert (said.level, said.now, said.best, said.best_entry) == ("behind", 4 / 8, 5 / 8, 0)

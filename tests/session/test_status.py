@@ -2,6 +2,8 @@
 
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -141,3 +143,12 @@ def test_it_leaves_even_an_old_run_as_it_is(cli):
 def test_a_folder_without_a_run_is_refused(cli):
     assert cli("status", "--run", "nowhere").status == 2
     assert not Path("nowhere").exists()
+
+
+def test_status_loads_nothing_that_runs_or_learns():
+    sspe.evolve(make_tasks(["amber"]), run="run", model=World())
+    command = [sys.executable, "-X", "importtime", "-m", "sspe", "status", "--run", "run"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split()[-1] for line in ran.stderr.splitlines()}
+    assert "sspe.evidence.scoreboard" in loaded
+    assert not loaded & {"asyncio", "jinja2", "rapidfuzz", "sspe.runtime", "sspe.methods.gates"}

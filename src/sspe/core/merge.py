@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from io import StringIO
 
-from rapidfuzz.distance import Indel
-
 Pieces = Sequence[str]
 
 
@@ -67,6 +65,8 @@ def line_ending(text: str) -> str:
 
 def _positions(old: Pieces, new: Pieces) -> dict[int, int]:
     """Where each unchanged piece of `old` stands in `new`. Their ends count as one such piece."""
+    from rapidfuzz.distance import Indel  # slow to load, and most commands merge nothing
+
     blocks = Indel.opcodes(old, new).as_matching_blocks()
     return {a + i: b + i for a, b, size in blocks for i in range(size or 1)}
 

@@ -9,11 +9,12 @@ from sspe.core.catalog import Catalog
 from sspe.core.costs import CostChange, TaskCost
 from sspe.core.data import Record, Task
 from sspe.core.entries import NOTICEABLE, Mark, Measurement, Pair
-from sspe.core.refusals import quoted
+from sspe.core.rote import quoted
 from sspe.evidence.table import Results, Source
 from sspe.store.journal import Journal
 
-CONTENDERS = 3  # earlier skills that are compared in full: those that pass most of what now fails
+# Earlier skills are compared in full, first those that pass most of what now fails.
+MIN_CONTENDERS, MAX_COMPARED = 3, 30_000  # skills; and results, in all capabilities together
 MAX_COSTED = 100  # tasks
 Level = Literal["at_best", "behind", "slipped", "unsolved", "unmeasured"]
 Scores = dict[str, float]  # by task
@@ -49,6 +50,7 @@ class Scoreboard:
         self.journal, self.catalog = journal, catalog
         self.results, self.lineage = Results(journal), journal.lineage()
         self.under = cache(partial(self.results.under, catalog=catalog))
+        self._corrected = {t for t in catalog.revised if self.results.is_corrected(catalog.task(t))}
         self._latest_first = dict.fromkeys(reversed(self.lineage))
         self._entry_of = {skill: n for n, skill in reversed([*enumerate(self.lineage)])}
 
@@ -119,13 +121,18 @@ class Scoreboard:
         return Mark.of(self.journal.outcome(self.under(skill)[task].refs[0]))
 
     def _scores(self, skill: str, tasks: Sequence[Task], source: Source) -> Scores:
+        if source == "present":
+            wanted = [task.identity for task in tasks if task.identity not in self._corrected]
+            means = self.results.means(skill, wanted)
+            return {task: means[task] for task in wanted if task in means}
         known = self.under(skill)
         found = ((task.identity, known[task.identity]) for task in tasks if task.identity in known)
         return {task: runs.value for task, runs in found if runs.source == source}
 
     def _latest(self, tasks: Sequence[Task]) -> tuple[str, Source, Scores]:
         """The last skill that ran any of the tasks, what ran them, and their scores."""
-        for skill in (*self._latest_first, "") if self.results.has_any(tasks) else ():
+        skill = self.results.first_to_run([*self._latest_first, ""], tasks)
+        if skill is not None:
             for source in ("present", "reported", "other"):
                 if scores := self._scores(skill, tasks, source):
                     return skill, source, scores
@@ -136,9 +143,9 @@ class Scoreboard:
         wins = self.results.wins({task: score for task, score in scores.items() if score < 1})
         versions = (other for other in self._latest_first if other in wins and other != skill)
         best, most = (skill, scores), 0.0
-        for other in sorted(versions, key=lambda other: -wins[other])[:CONTENDERS]:
-            runs = self.results.scores(other, map(self.catalog.task, scores))
-            theirs = {key: sum(each.values()) / len(each) for key, each in runs.items()}
+        contenders = max(MIN_CONTENDERS, MAX_COMPARED // len(self.catalog.placements))
+        for other in sorted(versions, key=lambda other: -wins[other])[:contenders]:
+            theirs = self.results.means(other, scores)
             lead = sum(theirs[key] - scores[key] for key in theirs)
             if lead > most and lead >= NOTICEABLE * len(theirs):
                 best, most = (other, theirs), lead

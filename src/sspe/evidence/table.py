@@ -4,13 +4,15 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sspe.core.catalog import Catalog
 from sspe.core.data import Task
-from sspe.runtime.rollouts import Rollouts
 from sspe.store.journal import Journal
 from sspe.store.results import HEAD, RECORDED
+
+if TYPE_CHECKING:
+    from sspe.runtime.rollouts import Rollouts
 
 Runs = dict[int, float]  # by replicate. A pass is 1.
 # Of the run's own agent and scorer; recorded by an application; of another agent, scorer or answer.
@@ -29,14 +31,14 @@ class Summary(NamedTuple):
 class Results:
     """Queries results by task identity and skill digest. A task with none is left out."""
 
-    def __init__(self, source: Rollouts | Journal, *, sealed: bool = False) -> None:
+    def __init__(self, source: "Rollouts | Journal", *, sealed: bool = False) -> None:
         """From a journal alone, "present" is what the run last worked with.
 
         `sealed`: only the rows that were there when the last entry was sealed. A step that was
         killed and starts again then sees what it saw before.
         """
-        self._rollouts = source if isinstance(source, Rollouts) else None
-        self._query = (source.journal if isinstance(source, Rollouts) else source).database.query
+        self._rollouts = None if isinstance(source, Journal) else source
+        self._query = (source if isinstance(source, Journal) else source.journal).database.query
         self._as_of = f"AND entry < {HEAD}" if sealed else ""
 
     def scores(self, skill: str, tasks: Iterable[Task]) -> dict[str, Runs]:
@@ -53,9 +55,20 @@ class Results:
             found.setdefault(task, {}).setdefault(skill, {})[replicate] = value
         return found
 
+    def means(self, skill: str, identities: Iterable[str]) -> dict[str, float]:
+        """Each task's mean under this skill, by what was last declared. See `is_corrected`."""
+        sql = f"""SELECT task, AVG(value) FROM present
+            CROSS JOIN results INDEXED BY results_by_skill USING (task, agent, scorer)
+            WHERE {AMONG} AND skill = ? {self._as_of} GROUP BY task"""
+        return dict(self._query(sql, json.dumps([*identities]), skill))
+
+    def is_corrected(self, task: Task) -> bool:
+        """Whether the task has changed since the run last worked with it."""
+        return self._conditions(task) is None
+
     def wins(self, scores: Mapping[str, float]) -> dict[str, int]:
-        """For each skill, on how many of the tasks it has had more than the given score."""
-        sql = f"""SELECT skill, COUNT(DISTINCT task) FROM json_each(?) AS given
+        """For each skill, how many of its runs had more than their task's given score."""
+        sql = f"""SELECT skill, COUNT(*) FROM json_each(?) AS given
             CROSS JOIN present ON task = given.key CROSS JOIN results USING (task, agent, scorer)
             WHERE results.value > given.value {self._as_of} GROUP BY skill"""
         return dict(self._query(sql, json.dumps(scores)))
@@ -77,10 +90,16 @@ class Results:
                 found[task] = Summary(sum(values) / len(values), list(refs), source)
         return found
 
-    def has_any(self, tasks: Iterable[Task]) -> bool:
-        """Whether one of the tasks has a result, of whatever agent."""
-        sql = f"SELECT 1 FROM results WHERE {AMONG} LIMIT 1"
-        return bool(self._query(sql, json.dumps([task.identity for task in tasks])))
+    def first_to_run(self, skills: Iterable[str], tasks: Iterable[Task]) -> str | None:
+        """The first of the skills under which one of the tasks has a result, of whatever agent."""
+        among = json.dumps([task.identity for task in tasks])
+        if not self._query(f"SELECT 1 FROM results WHERE {AMONG} LIMIT 1", among):
+            return None
+        # The plus makes SQLite walk a skill's rows: in a long run, they are fewer than the tasks.
+        sql = f"""SELECT given.value FROM json_each(?) AS given
+            WHERE EXISTS (SELECT 1 FROM results WHERE skill = given.value AND +{AMONG}) LIMIT 1"""
+        rows = self._query(sql, json.dumps([*skills]), among)
+        return rows[0][0] if rows else None
 
     def _rows(
         self, columns: str, tasks: Iterable[Task], test: str = "TRUE", *values: str

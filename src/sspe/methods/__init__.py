@@ -1,19 +1,23 @@
 """Ways to update a skill from a batch: SSPE and its baselines."""
 
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sspe.core.errors import InputError
 from sspe.core.options import SSPE_METHODS, refuse_lost_object
-from sspe.methods.algorithm import Sspe
-from sspe.methods.step import Method
-from sspe.runtime import plugins
+
+if TYPE_CHECKING:
+    from sspe.methods.step import Method
 
 __all__ = ["SSPE_METHODS", "make_method"]
 
 
-def make_method(spec: Any) -> Method:
+def make_method(spec: Any) -> "Method":
     """Build a method from its name, a class, or an object with the Method protocol."""
+    # Not at the top: a command that only reads the state would load every method.
+    from sspe.methods.algorithm import Sspe
+    from sspe.runtime import plugins
+
     refuse_lost_object(spec, "method")
     if spec in SSPE_METHODS:
         return Sspe(history=spec == "sspe")

@@ -7,10 +7,7 @@ from typing import Any
 from sspe.core.catalog import Catalog
 from sspe.core.data import Task
 from sspe.core.likeness import answer_of
-from sspe.methods.gates.careful.conflicts import sides
-from sspe.methods.gates.careful.review import MAX_RESTORATIONS
-from sspe.methods.gates.careful.state import LearnerState
-from sspe.methods.memory import UNFILED, Remembered
+from sspe.methods.state import MAX_RESTORATIONS, UNFILED, LearnerState, Remembered, sides
 
 MISSES_TO_REST = 2
 

@@ -3,12 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from pydantic import BaseModel, Field
-
 from sspe.core.data import Bank, Episode, Task
 from sspe.core.entries import Attempt, Capsule
 from sspe.core.likeness import vocabulary
 from sspe.methods.operators import Archivist, Diagnoses, Filed, Filing, samples
+from sspe.methods.state import UNFILED, Capability, Remembered
 from sspe.methods.step import Step
 from sspe.runtime.budget import together
 
@@ -16,24 +15,7 @@ CONFIRMING_TASKS = 4
 MAX_IN_A_PROMPT = 24  # capsules; prompts must not grow with the history
 RESERVE_AT_ONCE, RESERVE_AT_FIRST = 48, 256  # in one call; the newest, for a new capability
 MAX_MEMBERS = 96  # stream tasks that a discovered capability remembers
-UNFILED = "C0"  # the tasks that belong to no capability yet
 Remember = Callable[[Capsule, Sequence[Episode], Diagnoses], Awaitable[tuple[Capsule, Capsule]]]
-
-
-class Capability(BaseModel):
-    capsule: Capsule
-    audited: int = -1  # the last batch at which it was audited
-    bank: list[str] = Field(default_factory=list)  # under discovery: filed from the reserve
-    members: list[str] = Field(default_factory=list)  # under discovery: its latest stream tasks
-    scanned: int = 0  # under discovery: how much of the reserve was offered to it
-
-
-class Remembered(BaseModel):
-    """Memory's share of the state. Its size follows the capabilities, not the history."""
-
-    capabilities: dict[str, Capability] = Field(default_factory=dict)
-    opened: int = 0  # under discovery: handles used so far
-    audited_unreached: dict[str, int] = Field(default_factory=dict)
 
 
 class Memory:

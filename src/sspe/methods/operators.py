@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from sspe.core import refusals
+from sspe.core import refusals, rote
 from sspe.core.data import Episode, Task
 from sspe.core.entries import Attempt, Capsule, Edit, Risk
 from sspe.core.expected import pattern_leaks
@@ -109,8 +109,8 @@ def host_refusals(step: Step, candidate: Skill, shown: Sequence[Task] = ()) -> l
     known = [] if catalog.in_sample else [t.text for t in tasks if step.may_show(t)]
     return [
         *faults,
-        *refusals.quotations(base, candidate, banked, known),
-        *refusals.traffic(base, candidate, traffic),
+        *rote.quotations(base, candidate, banked, known),
+        *rote.traffic(base, candidate, traffic),
         *pattern_leaks(base, candidate, tasks, step.rollouts.scorer_for),
     ]
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sspe.core.data import Record
 from sspe.core.entries import Attempt, Entry, Findings, Mark, Seen, Verdict
 from sspe.core.errors import InputError
 from sspe.core.quotations import ERASED
 from sspe.core.skill import Skill, unified_diff
-from sspe.methods.step import Step, Update
 from sspe.session.narration import changes, describe
 from sspe.store.folder import Run
 from sspe.store.journal import Tail
+
+if TYPE_CHECKING:
+    from sspe.methods.step import Step, Update
 
 
 class Pending(Record):
@@ -39,7 +41,7 @@ class Change:
     number: int | None = None  # of the entry in which it waits
 
     @classmethod
-    def of(cls, step: Step, update: Update) -> Self:
+    def of(cls, step: "Step", update: "Update") -> Self:
         kind = "compact" if update.compacted else "revisit" if update.revisit else "step"
         evidence = {
             "batch": [

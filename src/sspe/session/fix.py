@@ -12,7 +12,7 @@ from sspe.core.data import Episode, Task, counted
 from sspe.core.entries import Attempt, Cause
 from sspe.core.errors import BudgetReached, InputError
 from sspe.core.events import Phase
-from sspe.core.refusals import quoted
+from sspe.core.rote import quoted
 from sspe.core.skill import Skill, neutral_skill, unified_diff
 from sspe.evidence.paired import PairedRun
 from sspe.methods.gates.careful.audits import fixed_in

@@ -11,7 +11,7 @@ from sspe.core.entries import Attempt, Cause, Entry
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN_PART, Skill, neutral_skill, unified_diff
 from sspe.core.text import clip
-from sspe.methods.memory import UNFILED
+from sspe.methods.state import UNFILED
 from sspe.session.results import RunnerUp
 from sspe.store.journal import Journal
 

@@ -15,7 +15,7 @@ from sspe.core.naming import shared_ids
 from sspe.evidence.scoreboard import CapabilityStatus, Scoreboard
 from sspe.methods import SSPE_METHODS
 from sspe.methods.capabilities import capability_flags, tasks_by_capability
-from sspe.methods.memory import UNFILED
+from sspe.methods.state import UNFILED
 from sspe.session.advice import emptied_banks
 from sspe.session.approvals import Waiting, waiting
 from sspe.session.narration import capability_name, few, group_name

@@ -128,6 +128,7 @@ def _connect(target: Path | str) -> sqlite3.Connection:
     try:
         connection.execute(DURABLE)
         connection.execute("PRAGMA fullfsync = ON")  # macOS otherwise stops at the disk's cache
+        connection.execute("PRAGMA cache_size = -32000")  # kB at most, for the table of results
         connection.execute("PRAGMA wal_autocheckpoint = 8000")  # each one waits for the disk
     except sqlite3.Error:
         connection.close()

@@ -10,8 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.data import Record, Task, TaskFile
 from sspe.core.entries import Entry, Findings, Snapshot
@@ -83,6 +81,8 @@ class Run:
     @contextmanager
     def locked(self, wait: float = 0) -> Iterator[None]:
         """Hold the run's lock, and first take in any hand edit of its skill."""
+        from filelock import FileLock, Timeout  # slow to load, and readers take no lock
+
         lock = FileLock(self.folder / LOCK, timeout=wait, thread_local=False)
         with ExitStack() as stack:
             try:

@@ -1,5 +1,6 @@
 """The `sspe` command. A command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import json
 import os
 import signal
@@ -57,6 +58,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and tasks all stay, so frequent collections find nothing
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     if "--json" in sys.argv:

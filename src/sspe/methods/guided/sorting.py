@@ -9,8 +9,9 @@ from sspe.core.data import Episode, Task
 from sspe.core.entries import Capsule
 from sspe.core.text import headline
 from sspe.methods.guided.choices import choose, name
-from sspe.methods.memory import CONFIRMING_TASKS, Remembered
+from sspe.methods.memory import CONFIRMING_TASKS
 from sspe.methods.operators import SAMPLE_LENGTH, Diagnoses, Filing, own_capsules
+from sspe.methods.state import Remembered
 from sspe.methods.step import Step
 from sspe.runtime.budget import together
 

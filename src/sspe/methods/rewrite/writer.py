@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sspe.core import refusals
+from sspe.core import refusals, rote
 from sspe.core.entries import Cause
 from sspe.core.skill import MAIN_PART, Skill, unified_diff
 from sspe.core.text import count_tokens, headline
@@ -150,6 +150,6 @@ class ModelWriter:
         if goal == Goal.SHORTER and count_tokens(skill.render()) >= size:
             faults.append(f"With its references, it is not shorter than its {size} tokens now.")
         added = skill.lines_not_in(base) if repairing and step.settings.rules.races else []
-        if added and all(refusals.quoted(Skill.of(line), shown) for line in added):
+        if added and all(rote.quoted(Skill.of(line), shown) for line in added):
             faults.append(BY_ROTE)
         return faults

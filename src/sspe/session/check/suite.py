@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sspe.core.catalog import Catalog, Placement
 from sspe.core.data import Role, Task, counted
 from sspe.core.errors import InputError
-from sspe.methods.memory import UNFILED
+from sspe.methods.state import UNFILED
 from sspe.session.evaluate import Selection
 from sspe.session.intake.roles import roles_of
 from sspe.session.narration import capability_name

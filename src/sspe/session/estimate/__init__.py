@@ -13,7 +13,7 @@ from sspe.core.entries import Measurement
 from sspe.core.skill import Skill
 from sspe.core.text import count_tokens
 from sspe.methods.gates.careful.budget import default_budget, expected_executions
-from sspe.methods.gates.careful.state import LearnerState
+from sspe.methods.state import LearnerState
 from sspe.runtime.retries import RetryingModel
 from sspe.session.engine import Engine
 from sspe.session.estimate.futility import warnings_of_futility

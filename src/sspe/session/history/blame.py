@@ -11,14 +11,14 @@ from sspe.core.data import Record, Task, counted
 from sspe.core.entries import Entry
 from sspe.core.errors import InputError
 from sspe.core.events import Phase
-from sspe.core.refusals import quoted
+from sspe.core.rote import quoted
 from sspe.core.skill import MAIN, Skill
 from sspe.core.text import headline
 from sspe.evidence.ablation import Ablation, Ablator, Need, Use, removable
 from sspe.evidence.noise import Noise
 from sspe.evidence.runner import Runner
 from sspe.evidence.sampling import varied
-from sspe.methods.gates.careful.state import LearnerState
+from sspe.methods.state import LearnerState
 from sspe.runtime.rollouts import Job
 from sspe.session.approvals import Review
 from sspe.session.estimate import estimate_evaluations

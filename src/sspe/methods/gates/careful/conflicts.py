@@ -7,9 +7,8 @@ from sspe.core.data import Episode, Task
 from sspe.core.entries import Audit, Pair
 from sspe.core.likeness import Likeness, answer_of, gives
 from sspe.methods.gates.careful.context import Context
-from sspe.methods.gates.careful.state import CapabilityState, ConflictState
+from sspe.methods.state import TRADES_FOR_A_CONFLICT, CapabilityState, ConflictState, sides
 
-TRADES_FOR_A_CONFLICT = 2
 MIN_A_SIDE, MAX_A_SIDE = 2, 64
 
 
@@ -68,15 +67,6 @@ def repeat_trade(capabilities: Iterable[CapabilityState]) -> None:
     for own in capabilities:
         if own.conflict:
             own.conflict.times += 1
-
-
-def sides(own: CapabilityState, catalog: Catalog) -> tuple[list[Task], list[Task]] | None:
-    """Return the new and the old tasks of a confirmed conflict that has not ended."""
-    if not own.conflict or own.conflict.times < TRADES_FOR_A_CONFLICT:
-        return None
-    new, old = catalog.active(own.conflict.new), catalog.active(own.conflict.old)
-    answers = {*map(answer_of, new)}, {*map(answer_of, old)}
-    return (new, old) if new and old and (answers[0] != answers[1] or answers[0] == {""}) else None
 
 
 def has_ended(own: CapabilityState, catalog: Catalog) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from sspe.core.data import Task
-from sspe.core.refusals import quoted
+from sspe.core.rote import quoted
 from sspe.core.skill import Skill
 from sspe.evidence.runner import Runner
 from sspe.evidence.sampling import Sample
-from sspe.methods.gates.careful.state import LearnerState
-from sspe.methods.memory import UNFILED, Memory
+from sspe.methods.memory import Memory
+from sspe.methods.state import UNFILED, LearnerState
 from sspe.methods.step import Step
 
 RECENT = 48  # stream tasks in a capability's evidence, beside as many earlier ones

@@ -16,9 +16,9 @@ from sspe.methods.gates.careful.context import Context
 from sspe.methods.gates.careful.judge import SCREEN, UNPROVEN, ChangeJudge, is_close
 from sspe.methods.gates.careful.pinned import FixJudge, guards_of, still_failing
 from sspe.methods.gates.careful.race import race, race_tasks
-from sspe.methods.gates.careful.state import Refused
 from sspe.methods.operators import Brief, Repair, own_capsules
 from sspe.methods.projection import audit_and_project
+from sspe.methods.state import MAX_RESTORATIONS, Refused
 from sspe.methods.step import Step, Update
 from sspe.runtime.budget import run_concurrently
 
@@ -157,7 +157,7 @@ class Careful(Gate):
         for own in map(self.learner.capability, current):
             own.failed_restorations += 1
             if stuck or not planning.has_budget(context, share=1):
-                own.failed_restorations = review.MAX_RESTORATIONS
+                own.failed_restorations = MAX_RESTORATIONS
         reason = f"some tasks had slipped from their best, and as for the repair, {decision.reason}"
         if decision.skill == self.step.skill and all(review.gave_up(context, h) for h in current):
             reason += ". The run gives up on this slip"

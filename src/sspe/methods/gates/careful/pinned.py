@@ -7,7 +7,7 @@ from statistics import median
 from sspe.core.data import Episode, Task, counted
 from sspe.core.entries import Attempt, Audit, Cause, Verdict
 from sspe.core.likeness import Likeness
-from sspe.core.refusals import quoted
+from sspe.core.rote import quoted
 from sspe.core.skill import Skill
 from sspe.evidence.comparison import change_between
 from sspe.evidence.paired import WAVE, PairedRun

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from sspe.core.data import Episode, Task
 from sspe.core.entries import Cause
 from sspe.core.likeness import Likeness
-from sspe.core.refusals import quoted
+from sspe.core.rote import quoted
 from sspe.core.skill import Skill, unified_diff
 from sspe.core.text import clip
 from sspe.evidence.sampling import in_turn, varied

@@ -14,11 +14,12 @@ from sspe.methods.cases import audit_cases
 from sspe.methods.gates.careful.audits import MAX_SHOWN, as_audits, first_to_break, to_show
 from sspe.methods.gates.careful.context import Context, unquoted
 from sspe.methods.operators import Repair, Setback, Writer
+from sspe.methods.state import MAX_RESTORATIONS
 
 EVERY = 8  # changes of the skill, or as many as there are capabilities
 REVIEWED_TASKS = 48
 SLIP = Claim(prior=0.2, effect=-0.25)
-MAX_RESTORATIONS = 3  # in vain, before the run gives up
+
 SLIPPED = Verdict(admitted=False, reason="it has slipped from its best", cause=Cause.HARM)
 
 

@@ -1,14 +1,37 @@
-"""What the default learner carries from step to step. It holds no score, and no task's text."""
+"""What memory and the default learner carry from step to step. It holds no score."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
+from sspe.core.catalog import Catalog
+from sspe.core.data import Task
+from sspe.core.entries import Capsule
+from sspe.core.likeness import answer_of
 from sspe.evidence.noise import Noise
 
+UNFILED = "C0"  # the tasks that belong to no capability yet
+TRADES_FOR_A_CONFLICT = 2
+MAX_RESTORATIONS = 3  # in vain, before the run gives up
 MAX_VERSIONS = 64  # earlier skills whose results still count as "last known"
 HITS, MISSES = 2, 1.5  # that a writer is credited with before it has a record
+
+
+class Capability(BaseModel):
+    capsule: Capsule
+    audited: int = -1  # the last batch at which it was audited
+    bank: list[str] = Field(default_factory=list)  # under discovery: filed from the reserve
+    members: list[str] = Field(default_factory=list)  # under discovery: its latest stream tasks
+    scanned: int = 0  # under discovery: how much of the reserve was offered to it
+
+
+class Remembered(BaseModel):
+    """Memory's share of the state. Its size follows the capabilities, not the history."""
+
+    capabilities: dict[str, Capability] = Field(default_factory=dict)
+    opened: int = 0  # under discovery: handles used so far
+    audited_unreached: dict[str, int] = Field(default_factory=dict)
 
 
 class Refused(NamedTuple):
@@ -83,3 +106,12 @@ class LearnerState(BaseModel):
     def hit_rate(self) -> float:
         """How likely the writer's next proposal is to help, by its record."""
         return (self.gains + HITS) / (self.proposals + HITS + MISSES)
+
+
+def sides(own: CapabilityState, catalog: Catalog) -> tuple[list[Task], list[Task]] | None:
+    """Return the new and the old tasks of a confirmed conflict that has not ended."""
+    if not own.conflict or own.conflict.times < TRADES_FOR_A_CONFLICT:
+        return None
+    new, old = catalog.active(own.conflict.new), catalog.active(own.conflict.old)
+    answers = {*map(answer_of, new)}, {*map(answer_of, old)}
+    return (new, old) if new and old and (answers[0] != answers[1] or answers[0] == {""}) else None
