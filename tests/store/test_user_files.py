@@ -86,6 +86,15 @@ IN_PLACE = [
         'def f():\n  """One.\n\n  Two.\n  Ask.\n  """',
     ),
     ("a.py:f", "def f(u): return f'{u[\"n\"]!r:>3} {{x}}'", None),
+    ("a.py:A", 'A = "One. " + "Two." + B', 'A = "One. " + "Two.\\nAsk." + B'),
+    (
+        "a.py:A",
+        'A = (\n  "One.\\n"\n  + "Two."\n)',
+        'A = (\n  "One.\\n"\n  + "Two.\\n"\n  "Ask."\n)',
+    ),
+    ("a.py:A#2", 'A = ("One.") + ("Two.")', 'A = ("One.") + ("Two.\\nAsk.")'),
+    ("a.py:f.s", "def f(q, s='One.', *, k='x'): ...", "def f(q, s='One.\\nAsk.', *, k='x'): ..."),
+    ("a.py:f.s", "def f(q='x', *, k, s='One.'): ...", "def f(q='x', *, k, s='One.\\nAsk.'): ..."),
     ("a.py:T[0]['d']", "T = [{'d': 'One.'}]", "T = [{'d': 'One.\\nAsk.'}]"),
     ("a.py:a.text", "a = Agent(text='One.')", "a = Agent(text='One.\\nAsk.')"),
     (
@@ -183,3 +192,19 @@ def test_one_line_is_the_skills_text(text):
 def test_a_mistyped_path_is_not_taken_for_a_text(path):
     with pytest.raises(InputError, match="Check the path"):
         given_skill(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "is_empty"),
+    [
+        ("SKILL.md", " \n", True),
+        ("SKILL.md", "---\nname: a\ndescription: B.\n---\n", True),
+        ("a.py:A", "A = ''", True),
+        ("SKILL.md", "One.", False),
+    ],
+)
+def test_an_empty_skill_is_read_with_a_warning(name, source, is_empty):
+    given(name, source)
+    notices = []
+    given_skill(name, notices.append)
+    assert [f"{name} holds no instructions" in n.text for n in notices] == [True] * is_empty

@@ -119,6 +119,8 @@ def read_path(name: Text, warn: Warn = lambda _: None) -> tuple[Skill, Location]
     else:
         location = Location.of(name)
         skill = location.read(warn)
+    if skill.is_single and not skill.body.strip():
+        warn(f"{name} holds no instructions. Unless you mean to start from none, check the file.")
     return skill, Location(location.path.resolve(), location.selector)
 
 

@@ -92,7 +92,7 @@ def _in_python(source: str) -> Found:
             fields = [_template(v) for v in node.values if isinstance(v, ast.FormattedValue)]
             yield name, Literal(clean(_template(node)), [span], fields)
         else:
-            yield name, Literal(clean(ast.literal_eval(node)), [span])
+            yield name, Literal(clean(_constant(node) or ""), [span])
 
 
 def _strings(
@@ -101,7 +101,7 @@ def _strings(
     """Each string under the node that has a name, with what the program does to its indentation."""
     inner: list[tuple[str, ast.AST]]
     match node:
-        case ast.Constant(value=str()) | ast.JoinedStr():
+        case ast.expr() if isinstance(node, ast.JoinedStr) or _constant(node) is not None:
             if name:
                 yield name, node, clean
             return
@@ -110,7 +110,11 @@ def _strings(
         case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
             inner = [(_child(name, ast.unparse(target)), value)]
         case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef():
-            inner = [(_child(name, node.name), x) for x in (*node.decorator_list, *node.body)]
+            inner = [(_child(name, node.name), child) for child in ast.iter_child_nodes(node)]
+        case ast.arguments():
+            named = reversed([*node.posonlyargs, *node.args]), reversed(node.defaults)
+            pairs = *zip(*named, strict=False), *zip(node.kwonlyargs, node.kw_defaults, strict=True)
+            inner = [(_child(name, one.arg), default) for one, default in pairs if default]
         case ast.Dict(keys, values):
             labels = (ast.unparse(key).strip("'") if key else "**" for key in keys)
             inner = [(_child(name, label), v) for label, v in zip(labels, values, strict=True)]
@@ -128,6 +132,22 @@ def _strings(
         clean = DEDENTING.get(getattr(node.func, "attr", getattr(node.func, "id", "")), clean)
     for child_name, child in inner:
         yield from _strings(child, child_name, clean)
+
+
+def _constant(node: ast.AST) -> str | None:
+    """The text of a plain string, or of several that + joins."""
+    match node:
+        case ast.Constant(value=str(text)):
+            return text
+        case ast.BinOp(left, ast.Add(), right) if left.col_offset == node.col_offset:  # no bracket
+            first, second = _constant(left), _constant(right)
+            if (
+                first is not None
+                and second is not None
+                and right.end_col_offset == node.end_col_offset
+            ):
+                return first + second
+    return None
 
 
 def _template(node: ast.expr) -> str:
