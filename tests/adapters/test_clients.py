@@ -247,6 +247,8 @@ def test_slow_work_fails_at_the_time_limit_and_keeps_its_trace(mock, stall, kind
     assert "time limit" in ran.failure
     assert ran.trace[-1].content.strip() == "begun"
     assert ran.usage.input_tokens == (READ if kind == "claude" else 0)  # Codex tells at its end
+    assert ran.usage.cost > 0 if kind == "claude" else ran.usage.cost is None
+    assert not ran.crashed
 
 
 @both

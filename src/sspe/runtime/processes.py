@@ -27,6 +27,7 @@ MAX_OUTPUT_BYTES = 16 * 2**20
 MAX_SCRIPT_BYTES = 2**20  # a larger file in a command is taken for a program or for data
 SCRIPT = re.compile(r"\.(py|sh|[mc]?js|ts|rb|pl|php|toml|ya?ml)$")
 POLL_SECONDS = 0.05
+INTERRUPT_SECONDS = 5
 TAG = "SSPE_PROCESS_TAG"  # inherited, so it marks children that left the process group
 
 
@@ -36,6 +37,7 @@ class Finished:
     stdout: str
     stderr: str
     limit: str = ""  # the limit that ended it, in words
+    after_limit: str = ""  # what it printed once it was interrupted
 
     @property
     def problem(self) -> str:
@@ -94,7 +96,9 @@ async def run_command(
     timeout: float,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    interrupt: bool = False,
 ) -> Finished:
+    """Run the command. With `interrupt`, it gets Ctrl-C at a limit, shortly before it is killed."""
     tag, older = uuid.uuid4().hex, set(psutil.pids())
     environment = {**(os.environ if env is None else env), "PYTHONIOENCODING": "utf-8", TAG: tag}
     # Files, not pipes: a child that outlives the command cannot keep them open and hang us.
@@ -120,10 +124,17 @@ async def run_command(
         ending = asyncio.ensure_future(process.wait())
         try:
             limit = await _watch(ending, timeout, out, err)
+            size = None
+            if limit and interrupt and not ending.done():
+                size = os.fstat(out.fileno()).st_size
+                with suppress(ProcessLookupError, ValueError):  # Windows has no such signal
+                    process.send_signal(signal.SIGINT)
+                    await asyncio.wait([ending], timeout=INTERRUPT_SECONDS)
         finally:
             end_tree(process.pid, tag, older, running=not ending.done())
             await ending
-        return Finished(ending.result(), _text(out), _text(err), limit)
+        late = _text(out, size) if size else ""
+        return Finished(ending.result(), _text(out, end=size), _text(err), limit, late)
 
 
 async def _watch(ending: asyncio.Future[int], timeout: float, *outputs: IO[bytes]) -> str:
@@ -161,6 +172,6 @@ def end_tree(pid: int, tag: str, older: set[int], *, running: bool) -> None:
                     killed = True
 
 
-def _text(file: IO[bytes]) -> str:
-    file.seek(0)
-    return file.read(MAX_OUTPUT_BYTES).decode("utf-8", errors="replace")
+def _text(file: IO[bytes], start: int = 0, end: int | None = None) -> str:
+    file.seek(start)
+    return file.read(MAX_OUTPUT_BYTES)[:end].decode("utf-8", errors="replace")

@@ -69,6 +69,7 @@ class Client:
                 timeout=self.settings.timeout,
                 cwd=call.folder,
                 env={**(call.env or os.environ), **command.env},
+                interrupt=self.kind == "claude",  # it then tells what it spent, and Codex does not
             )
         transcript = self._read(finished)
         if finished.limit:
@@ -100,6 +101,8 @@ class Client:
     def _read(self, finished: Finished) -> Transcript:
         try:
             transcript: Transcript = self.cli.read(events_in(finished.stdout), finished.stderr)
+            if (late := self.cli.read(events_in(finished.after_limit), "")).ended:
+                transcript.usage = late.usage
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise Unavailable(
                 f"Cannot read the output of {self.kind} ({type(error).__name__}: {error!s:.200}). "
