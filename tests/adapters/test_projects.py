@@ -279,3 +279,20 @@ def test_a_task_file_that_names_pytest_needs_trust(cli):
     words = "eval", "t.jsonl", "--project", "shop", "--skill", PART["p"], "--json"
     assert "--trust" in (ran := cli(*words)).err + ran.out
     assert cli(*words, "--trust").json["accuracy"] == 1
+
+
+def test_a_copy_has_a_packages_built_modules_and_the_skill_though_git_ignores_them():
+    test = "import json, pkg\ndef test(): assert json.load(open('local.json'))['p'] == 'red'"
+    write({"pkg/__init__.py": "from . import _version", "pkg/_version.py": "", "test_a.py": test})
+    write({"local.json": '{"p": "red"}', ".gitignore": "_version.py\nlocal.json"})
+    found = sspe.evaluate("pytest:.", project="shop", skill={"p": "shop/local.json:p"})
+    assert found.accuracy == 1
+
+
+def test_a_key_that_the_copy_lacks_stops_the_run_and_an_unreadable_reply_does_not():
+    suite = "import json, os, pytest\n@pytest.mark.parametrize('n', range(6))\ndef test(n): {}"
+    write({"test_a.py": suite.format("os.environ['SHOP_API_KEY']")})
+    with pytest.raises(Unavailable, match=r"SHOP_API_KEY'\. A copy lacks what git ignores"):
+        sspe.evaluate("pytest:.", project="shop", skill=PART)
+    write({"test_a.py": suite.format("json.loads('Sure!')['team']")})
+    assert sspe.evaluate("pytest:.", project="shop", skill=PART).accuracy == 0

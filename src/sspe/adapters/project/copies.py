@@ -54,7 +54,8 @@ class Project:
         if not self.folder.is_dir():
             raise InputError(f"--project must name a folder, and {self.folder} is none.")
         copy = self.new_folder()
-        for path in set(files.listed(self.folder)) - self._task_files:
+        own = {at.path for at in self._places(self.folder) if at.path.is_file()}  # even if ignored
+        for path in {*files.listed(self.folder), *own} - self._task_files:
             files.copy_file(path, self.folder, copy)
         return copy
 

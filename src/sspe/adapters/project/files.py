@@ -11,6 +11,7 @@ from sspe.core.errors import InputError
 from sspe.store.layout import FILE_NAME
 
 LEFT_OUT = ("node_modules", "__pycache__", "*.repaired*")
+MODULES = (".py", ".so", ".pyd")  # a build puts ignored ones into a package, such as _version.py
 MARKERS = ("pyvenv.cfg", FILE_NAME)  # of a virtual environment's folder, and of a run's
 # Git sets these in a hook, and they would point a copy's git at the user's repository.
 REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
@@ -36,9 +37,13 @@ def listed(folder: Path) -> list[Path]:
         with TemporaryDirectory() as empty:
             git(folder, "init", "--bare", empty)
             names = git(folder, f"--git-dir={empty}", "--work-tree=.", *words)
+    paths = set(map(Path, filter(None, names.split("\0"))))
+    for package in [path.parent for path in paths if path.name == "__init__.py"]:
+        modules = (path for path in (folder / package).glob("*") if path.suffix in MODULES)
+        paths.update(package / path.name for path in modules)
     is_marked = cache(lambda name: any((folder / name / marker).exists() for marker in MARKERS))
     files = []
-    for name in map(Path, sorted(set(names.split("\0")) - {""})):
+    for name in sorted(paths):
         if name == Path("sspe.toml") or any(map(is_marked, name.parents[:-1])):
             continue
         if (folder / name).is_symlink() or (folder / name).is_file():

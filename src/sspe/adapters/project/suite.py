@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import time
 import weakref
@@ -25,6 +26,11 @@ from sspe.runtime import plugins
 
 PYTEST, PASSED = "pytest", "The test passed."
 GONE = Execution.model_construct(output="The test is gone, or skipped.", skipped=True)
+# Errors that tell of a copy that cannot run, and not of a poor reply.
+NOT_SET_UP = re.compile(
+    r"\A(Import|ModuleNotFound|FileNotFound)Error|(?i:api.?key|credential|authenti)"
+)
+LEFT_OUT = "A copy lacks what git ignores. If that is your .env, export its variables."
 MAX_PROCESSES = 6  # the skill in use, and the candidates of one step
 
 
@@ -121,12 +127,15 @@ class Suite:
             if key:
                 self._processes.pop(key).close()
             return failed(str(fault))
-        if outage := next(filter(None, map(outage_printed, result.get("causes", ()))), None):
+        causes = result.get("causes", ())
+        if outage := next(filter(None, map(outage_printed, causes)), None):
             raise outage
         error, report = (clip(result.get(name, ""), MAX_SHOWN) for name in ("error", "report"))
         skipped = result.get("outcome") == "skipped"
-        if result.get("when") == "setup" and not skipped:
-            return failed(f"A fixture failed: {error}\n{report}", crashed=True)
+        if not skipped and any(map(NOT_SET_UP.search, causes)):
+            return failed(f"{report}\n{causes[0]}. {LEFT_OUT}", crashed=True)
+        if not skipped and result.get("when") == "setup":
+            return failed(f"{report}\nA fixture failed: {' '.join(error.split())}", crashed=True)
         return Execution(
             output=error or PASSED,
             trace=(Message(role="tool", content=report),) if report else (),
@@ -184,5 +193,4 @@ class PytestScorer:
         """A test needs no expected answer."""
 
     async def score(self, task: Task, execution: Execution) -> Score:
-        passed = execution.output == PASSED
-        return Score(hard=passed, feedback="" if passed else execution.output)
+        return Score(hard=execution.output == PASSED)  # the output and the trace say why
