@@ -311,3 +311,11 @@ def test_a_command_in_a_guard_needs_trust(cli, files):
 def test_bad_input_is_refused_with_its_cure(given, cure):
     with pytest.raises(sspe.InputError, match=cure):
         fix(**{"cases": ()} | given)
+
+
+def test_an_agent_that_reads_the_skills_own_file_is_told_of_project(files):
+    def application(skill, task):
+        return solve(Path("skill.md").read_text(encoding="utf-8"), task.input)
+
+    assert fix(skill="skill.md", agent=application, guard=()).verdict.endswith("give --project.")
+    assert "--project" not in fix(agent=application, guard=()).verdict

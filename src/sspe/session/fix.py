@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from sspe.adapters.project.suite import PYTEST
 from sspe.adapters.scorers import scorer_specs
 from sspe.adapters.scorers.feedback import FOLLOWS
 from sspe.adapters.scorers.normalize import is_same
@@ -32,6 +33,7 @@ from sspe.store.user_files import updated_files
 
 OLD_POLICY = "If a guard holds the old policy, correct it or take it out, and run this again."
 STRONGER = "Try a stronger --model, or give --guidance."
+UNREAD = "If your agent reads the text from its file, and not from its argument, give --project."
 FITS_SEVERAL = ("contains", "regex")  # scorers under which one reply may give two answers
 
 
@@ -100,6 +102,8 @@ class Fixer:
     def __init__(self, session: Session, given: GivenSkill, cases: list[Task], read: list[Task]):
         skill, self.diff = given.skill, partial(unified_diff, given.skill, name=given.own_name)
         self.engine, self.skill, self.catalog = session.engine, skill, Catalog()
+        is_own = session.settings.agent is not None and not session.settings.project
+        self.may_read_its_file = is_own and bool(given.locations)
         usable = [t for t in read if t.split != "held_out" and self.engine.can_score(t)]
         if len(usable) < len(read):
             left_out = counted(len(read) - len(usable), "guard")
@@ -199,6 +203,8 @@ class Fixer:
         if len(cases) > 1:
             reason += f" ({few([_guard(episode.task).id for episode in left])})"
         verdict = f"Not fixed: the closest fix {reason}, so no guard was run on it. {STRONGER}"
+        if self.may_read_its_file and any(episode.task.agent != PYTEST for episode in left):
+            verdict += f" {UNREAD}"
         return self._result(verdict, runner_up=self._closest(attempt, reason))
 
     def _closest(self, attempt: Attempt, reason: str, **figures: Any) -> RunnerUp:
