@@ -118,3 +118,36 @@ def test_a_bare_predictor_is_a_program(world):
     better = SSPE(metric).compile(program, trainset=[e.with_inputs("request") for e in train])
     assert "Know amber." in better.signature.instructions
     assert program.signature.instructions == "Answer it."
+
+
+def test_models_are_taken_as_dspys_own_optimisers_take_them(world, monkeypatch):
+    lm, names = dspy.settings.lm, []
+
+    def named(name):
+        names.append(name)
+        return lm
+
+    optimizer = SSPE(metric, reflection_lm="openai/scripted", task_model=lm)
+    with dspy.context(lm=None), monkeypatch.context() as patch:
+        patch.setattr(dspy, "LM", named)  # the name alone would lead to the real provider
+        better = optimizer.compile(Desk(), trainset=examples())
+    assert names == ["openai/scripted"]
+    assert passes(better)
+
+
+def test_a_program_may_return_text_and_take_an_image_and_every_examples_tokens_count(world, caplog):
+    class Plain(Desk):
+        def forward(self, question, photo):
+            return super().forward(question).answer
+
+    photo = dspy.Image("data:image/png;base64," + "iVBORw0K" * 500)
+    train, val = (
+        [each.copy(photo=photo).with_inputs("question", "photo") for each in examples(kind)]
+        for kind in ("train", "val")
+    )
+    optimizer = SSPE(lambda gold, answer: gold.answer == answer)
+    optimizer.compile(Plain(), trainset=train, valset=val)
+    assert "iVBORw0K" not in world.asked("propose")[0]
+    assert not caplog.records
+    calls = [call for call in dspy.settings.lm.history if "<request>" in str(call["messages"])]
+    assert optimizer.evolution.tokens == sum(call["usage"]["total_tokens"] for call in calls) > 0

@@ -1,6 +1,7 @@
 """`optimize` in the place of the real gepa's. The models are scripted, so this proves plumbing."""
 
 import asyncio
+import math
 import re
 import sqlite3
 import tempfile
@@ -104,6 +105,19 @@ def test_a_spent_budget_is_a_normal_end(budget):
     result = optimize(SEED, data("amber"), task_lm=model, model=World(), max_metric_calls=budget)
     assert result.total_metric_calls == len(calls) == budget
     assert result.best_candidate == SEED
+    assert (result.candidates, result.best_idx) == ([SEED], 0)
+    [score] = result.val_aggregate_scores
+    assert score == 0 if budget >= 8 else math.isnan(score)
+
+
+def test_the_candidates_scores_are_those_of_gepas_own_adapter_on_the_whole_valset():
+    val = [*data("amber", "val", 40), *data("birch", "val", 9), *data("birch", "val", 1)]
+    adapter = DefaultAdapter(task_lm)
+    result = optimize(SEED, data("amber"), val, adapter, model=World())
+    assert result.candidates == [SEED, result.best_candidate]
+    assert result.val_aggregate_scores[result.best_idx] == 0.8
+    measured = [sum(adapter.evaluate(val, each).scores) / len(val) for each in result.candidates]
+    assert result.val_aggregate_scores == measured
 
 
 def test_the_writers_cost_is_capped():
@@ -152,6 +166,7 @@ def test_an_adapter_of_two_components_runs_on_the_callers_thread():
     train = [SimpleNamespace(question=each["input"]) for each in data("amber")]
     result = optimize(seed, train, adapter=TwoSteps(), model=world, perfect_score=10)
     assert result.best_candidate == seed | {"steps[1]": f"{seed['steps[1]']}\nKnow amber."}
+    assert result.val_aggregate_scores == [0, 10]
     assert re.search(r'<trace part="steps_0">\n.*Seen by: steps\[0]\n<', world.asked("propose")[0])
     with pytest.raises(sspe.InputError, match=r"from 0 to perfect_score=1, not 10"):
         optimize(result.best_candidate, train, adapter=TwoSteps(), model=world)

@@ -6,18 +6,11 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 from sspe.core.errors import BudgetReached, InputError, require
-from sspe.integrations import Attempt, Texts, learn, usable
+from sspe.integrations import Attempt, Result, Texts, learn, usable
 from sspe.readers.tasks.values import as_lines
-from sspe.session.results import Evolution
-
-
-class Result(NamedTuple):
-    best_candidate: Texts
-    total_metric_calls: int
-    evolution: Evolution
 
 
 def optimize(
@@ -45,7 +38,7 @@ def optimize(
     def attempt(candidate: Texts, example: Any) -> Attempt:
         if adapter is None:  # as optimize_anything calls it
             found = evaluator(candidate, example)
-            return ("", found[0], found[1], {}) if isinstance(found, tuple) else ("", found, "", {})
+            return Attempt(*found[:2]) if isinstance(found, tuple) else Attempt(found)
         batch = adapter.evaluate([example], candidate, capture_traces=True)
         traces, feedback = dict[str, list[str]](), dict[str, None]()
         for name in candidate:  # one at a time, as GEPA asks
@@ -55,14 +48,13 @@ def optimize(
                     traces.setdefault(name, []).append(as_lines({**record, "Feedback": None}))
         if isinstance(output := batch.outputs[0], dict) and len(output) == 1:
             [output] = output.values()
-        return output, batch.scores[0], "\n".join(feedback), traces
+        return Attempt(batch.scores[0], "\n".join(feedback), output, traces)
 
     data: Any = trainset, () if valset is None else valset
-    train, val = (each.fetch(each.all_ids()) if hasattr(each, "fetch") else each for each in data)
+    train, val = (list(x.fetch(x.all_ids()) if hasattr(x, "fetch") else x) for x in data)
     options = {"concurrency": 1} | usable({"model": reflection_lm} | options)
-    work = partial(learn, seed_candidate, train, val, options=options)
-    best, run = work(attempt) if options["concurrency"] != 1 else _on_this_thread(attempt, work)
-    return Result(best, run.rollouts, run)
+    work = partial(learn, seed_candidate, train, val, options=options, scored=val or train)
+    return work(attempt) if options["concurrency"] != 1 else _on_this_thread(attempt, work)
 
 
 def _capped(model: Any, cap: float, prompt: str) -> Any:
@@ -71,7 +63,7 @@ def _capped(model: Any, cap: float, prompt: str) -> Any:
     return model(prompt)
 
 
-def _on_this_thread(function: Callable[..., Any], work: Callable[[Any], Any]) -> Any:
+def _on_this_thread(function: Callable[..., Any], work: Callable[[Any], Result]) -> Result:
     """Run `work(function)` elsewhere, and its calls here, where signals and SQLite work."""
     calls, ended = SimpleQueue[Any](), Future[Any]()
 
