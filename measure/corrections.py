@@ -1,14 +1,13 @@
 """Precision and recall of `sspe corrections`, on model-written and model-labelled turns.
 
-python measure/corrections.py [--set test|hard|development] [--mistakes]
+python measure/corrections.py [--set test|hard|development|varied] [--mistakes]
 
 Each line of a set has a label, the agent's last words and the user's next message. Last words that
 start with "$ " are a command that the user interrupted. A correction says, or clearly implies, what
 the agent should have done differently in the work so far. A bare complaint or error report, a new
 request, a question, an answer and the user's own change of mind are none.
 
-The finder was tuned on `development` and `hard`. The same model wrote `test` after the finder was
-frozen, and it must not be used to tune it.
+The finder was tuned on `development`, `hard` and `varied`. `test` must not be used to tune it.
 """
 
 import argparse
@@ -43,7 +42,7 @@ def flagged(turns):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--set", choices=["test", "hard", "development"], default="test")
+    parser.add_argument("--set", choices=["test", "hard", "development", "varied"], default="test")
     parser.add_argument("--mistakes", action="store_true")
     options = parser.parse_args()
     path = Path(__file__).with_name("corrections_data") / f"{options.set}.jsonl"
