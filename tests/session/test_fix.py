@@ -214,14 +214,23 @@ def test_a_case_that_passes_every_other_run_is_not_taken_for_fixed():
     assert fix(model, guard=(), agent=lucky).diff.endswith("+Know heron.")
 
 
-def test_feedback_is_judged_and_the_guards_keep_their_scorer():
+@pytest.mark.parametrize(
+    "logged",
+    [
+        None,
+        {"feedback": "This belongs with billing"},
+        {"feedback": "thumbs_down", "correction": "This belongs with billing"},
+    ],
+)
+def test_feedback_is_judged_and_the_guards_keep_their_scorer(logged):
     def judge(prompt):
         passed = "<reply" in prompt and desk.names_the_same_team(prompt)
         return json.dumps({"verdicts": [{"number": 1, "evidence": "Its end.", "passed": passed}]})
 
     guards = [{"input": text, "expected": "support"} for text in desk.questions(12)[1::2]]
     given = {"agent": desk.agent, "model": desk.write, "judge": judge, "scorer": "contains"}
-    given |= {"input": desk.questions()[0], "feedback": "This belongs with billing"}
+    case = {"input": desk.questions()[0], "feedback": "This belongs with billing"}
+    given |= {"cases": case | {"output": "Over to support"} | logged} if logged else case
     result = sspe.fix(guard=guards, skill=desk.SKILL, **given)
     assert result.diff.endswith(f"+{desk.NARROW}")
     assert result.held == 6
@@ -319,3 +328,8 @@ def test_an_agent_that_reads_the_skills_own_file_is_told_of_project(files):
 
     assert fix(skill="skill.md", agent=application, guard=()).verdict.endswith("give --project.")
     assert "--project" not in fix(agent=application, guard=()).verdict
+
+
+def test_zero_is_an_answer_and_none_is_no_guard():
+    result = fix(cases=(), input="One less one?", expected=0, guard=None, agent=lambda *_: "0")
+    assert (result.fixed, result.guards) == (True, 0)

@@ -20,7 +20,7 @@ from sspe.methods.gates.careful.audits import fixed_in
 from sspe.methods.gates.careful.learner import Careful
 from sspe.methods.gates.careful.pinned import broken_guards, still_failing, usual_scores
 from sspe.methods.step import Step
-from sspe.readers.tasks import Sources
+from sspe.readers.tasks import Sources, read_all
 from sspe.runtime.calls import Calls
 from sspe.session.engine import NoModel
 from sspe.session.narration import as_runner_up, few
@@ -37,24 +37,28 @@ UNREAD = "If your agent reads the text from its file, and not from its argument,
 FITS_SEVERAL = ("contains", "regex")  # scorers under which one reply may give two answers
 
 
-def typed_case(text: str | None, expected: str | None, feedback: str | None) -> list[Task]:
+def typed_case(text: str | None, expected: Any, feedback: str | None) -> list[Task]:
     """The case that --input gives, if it does."""
     if text is None and expected is None and feedback is None:
         return []
-    if not (text and (expected or feedback)):
+    expected = None if expected == "" else expected
+    if not text or (expected is None and not feedback):
         raise InputError(
             "Give the task as --input, with the right reply as --expected, or with what was wrong "
             "as --feedback."
         )
     metadata = {"feedback": feedback} if feedback else {}
-    return [Task(input=text, expected=expected or None, metadata=metadata, line=1)]
+    return [Task(input=text, expected=expected, metadata=metadata, line=1)]
 
 
 async def fix(session: Session, sources: Sources, guarded: Sources, *, write: bool) -> Fix:
     given, engine = session.given or GivenSkill(neutral_skill()), session.engine
     if write and not all(map(given.locate, given.skill.files)):
         raise InputError("--write needs a file to write to. Give --skill as a path, for each part.")
-    if not (cases := list(map(_pinned, session.read(sources)))):
+    # Unlike `session.read`, this keeps a logged reply that has only a comment.
+    named = read_all(sources, session.settings, engine.notify, session.settings.columns).tasks
+    given.refuse_task_files({task.source for task in named})
+    if not (cases := list(map(_pinned, named))):
         raise InputError("Name a file of cases, or give one as --input with --expected.")
     read = session.read(guarded)
     engine.feedback.assume(read)
@@ -82,15 +86,22 @@ async def fix(session: Session, sources: Sources, guarded: Sources, *, write: bo
 def _pinned(task: Task) -> Task:
     """Pin a case. With `feedback` and no answer, the judge checks that a reply follows it."""
     update: dict[str, Any] = {"pinned": True, "split": None}
-    if (feedback := task.metadata.get("feedback")) and not task.answers:
+    if (feedback := _feedback(task)) and not task.answers:
         update["expectations"] = (*task.expectations, FOLLOWS.format(feedback))
         update["scorer"] = ("judge",)
     return Task(**dict(task) | update)
 
 
+def _feedback(case: Task) -> Any:
+    """What the owner said was wrong. Beside a logged reply, `feedback` may be only a thumb."""
+    if run := case.recorded:
+        return run.correction or " ".join(f.comment for f in run.feedback if not f.liked).strip()
+    return case.metadata.get("feedback")
+
+
 def _with_feedback(episode: Episode) -> Episode:
     """Show the writer the `feedback` of a case that also has an answer."""
-    score, said = episode.outcome.score, episode.task.metadata.get("feedback")
+    score, said = episode.outcome.score, _feedback(episode.task)
     if said and episode.task.answers:
         score = score.model_copy(update={"feedback": f"{score.feedback}\nThe owner says: {said}"})
     return replace(episode, outcome=replace(episode.outcome, score=score))
@@ -178,7 +189,7 @@ class Fixer:
         counts = [f"{held} held", *(f"{n} {what}" for what, n in rest.items() if n)]
         checked = f"{counted(len(guards), 'guard')} ran and none broke: {', '.join(counts)}"
         if not any(usual.values()):
-            cause = "every guard already failed" if guards else "there is no --guard task"
+            cause = "every guard already failed" if guards else "no guard was given"
             checked = f"nothing was checked, as {cause}"
         how = " by quoting" if quoted(skill, self.cases) - quoted(self.skill, self.cases) else ""
         verdict = f"Fixed {counted(count, 'case')}{how}; {checked}."

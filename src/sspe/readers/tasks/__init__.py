@@ -24,10 +24,10 @@ UNSCORED_CURE = (
 )
 
 
-def as_list(sources: Sources) -> list[Source]:
+def as_list(sources: Sources | None) -> list[Source]:
     if isinstance(sources, str | os.PathLike | Mapping | Task) or is_dspy_example(sources):
         return [cast(Source, sources)]
-    return list(cast(Iterable[Source], sources))
+    return [] if sources is None else list(cast(Iterable[Source], sources))
 
 
 def read_tasks(
