@@ -10,8 +10,8 @@ from sspe.core.protocols import Reply, Request
 
 SUFFIX = ".recording"
 NOTICE = (
-    "This is a recording. The replies are those that the embedded model gave in one real run. "
-    "Every decision was made again from them, so the dates and the run's length are the replay's."
+    "This is a recording of one real run of the embedded model, so the dates and the run's length "
+    "are the replay's. A command that runs more tasks needs --model local."
 )
 
 

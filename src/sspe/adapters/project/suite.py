@@ -28,7 +28,7 @@ PYTEST, PASSED = "pytest", "The test passed."
 GONE = Execution.model_construct(output="The test is gone, or skipped.", skipped=True)
 # Errors that tell of a copy that cannot run, and not of a poor reply.
 NOT_SET_UP = re.compile(
-    r"\A(Import|ModuleNotFound|FileNotFound)Error|(?i:api.?key|credential|authenti)"
+    r"\A(Import|ModuleNotFound|FileNotFound)Error|(?i:api.?key|credentials|authentication method)"
 )
 LEFT_OUT = "A copy lacks what git ignores. If that is your .env, export its variables."
 MAX_PROCESSES = 6  # the skill in use, and the candidates of one step

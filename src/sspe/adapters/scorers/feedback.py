@@ -70,7 +70,7 @@ def _work(execution: Execution) -> object:
 
 
 class FeedbackScoring:
-    """Measures the judge against ratings. Until it passes, feedback only feeds diagnosis."""
+    """Measures the judge against ratings. Until it passes, feedback only informs the writer."""
 
     def __init__(
         self, settings: AdapterOptions, judge: Callable[[], Judge], notify: Callable[[str], None]
@@ -125,7 +125,7 @@ class FeedbackScoring:
             raise InputError(f"{fault} Nothing is admitted on its word, and no feedback is lost.")
         self._failed_on, self._rated_since = _kinds(tasks), Counter()
         self._agreements = budget.journal.count("agreement")
-        self._notify_once(f"{fault} Until then, feedback only feeds diagnosis.")
+        self._notify_once(f"{fault} Until then, feedback only informs the writer.")
 
     async def _fault(self, tasks: list[Task], budget: Budget) -> tuple[str, bool]:
         """Why the judge cannot be used, if it cannot; and whether more ratings would not help."""
