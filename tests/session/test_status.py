@@ -77,7 +77,13 @@ def test_a_capability_that_the_papers_ablation_forgot_is_behind(cli):
 def test_a_skill_that_has_not_run_is_not_called_best(cli):
     sspe.evolve(make_tasks(), run="run", model=World(), agent=agent)
     Path("run/SKILL.md").write_text("Know nothing.\n", encoding="utf-8")
-    assert "has not joined" in cli("status", "--run", "run").err
+    found = status(cli)
+    assert {(c["now"], c["last_known"]["score"]) for c in found["capabilities"].values()} == {
+        (None, 1)
+    }
+    assert found["next"] == [
+        "Your edit of SKILL.md has not joined the run yet. To take it in: sspe evolve --run run"
+    ]
     cli("rollback", 0, "--run", "run")
     assert "at_best" not in {each["level"] for each in status(cli)["capabilities"].values()}
 
@@ -152,3 +158,28 @@ def test_status_loads_nothing_that_runs_or_learns():
     loaded = {line.split()[-1] for line in ran.stderr.splitlines()}
     assert "sspe.evidence.scoreboard" in loaded
     assert not loaded & {"asyncio", "jinja2", "rapidfuzz", "sspe.runtime", "sspe.methods.gates"}
+
+
+@pytest.mark.parametrize("spec", ["py:own.py:run", "cmd:sh own.sh"])
+def test_scores_from_before_an_edit_of_the_agents_code_are_not_shown_as_now(cli, spec, monkeypatch):
+    def write(reply):
+        Path("own_replies.py").write_text(f"REPLY = {reply!r}", encoding="utf-8")
+        Path("own.sh").write_text(f"echo {reply}", encoding="utf-8")
+        monkeypatch.delitem(sys.modules, "own_replies", raising=False)
+
+    def shown():
+        (group,) = status(cli, run)["capabilities"].values()
+        return group["now"], group["last_known"] and group["last_known"]["score"]
+
+    run = Path("run").resolve()
+    source = "def run(skill, task):\n    import own_replies\n    return own_replies.REPLY"
+    Path("own.py").write_text(source, encoding="utf-8")
+    write("yes")
+    tasks = [{"input": name, "expected": "yes"} for name in "ab"]
+    sspe.evolve(tasks, run=run, agent=spec, method="static", no_split=True)
+    write("no")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir(run)
+        assert shown() == (None, 1)
+    sspe.evaluate(run=run)
+    assert shown() == (0, None)

@@ -281,3 +281,18 @@ def test_a_kill_during_the_migration_leaves_the_older_format_whole(name, inside)
     placed = stored_roles()
     assert sspe.evolve(run="run", model=World(), max_rollouts=9999).commits >= 2
     assert placed.items() <= roles().items()
+
+
+@pytest.mark.parametrize("name", ["1", "2"])
+def test_a_score_by_an_answer_that_an_older_release_corrected_is_not_now(cli, name):
+    copy(name)
+    with closing(sqlite3.connect(JOURNAL)) as file, file:
+        file.execute(
+            "INSERT INTO records (kind, key, body) "
+            "SELECT kind, key + 1000, json_set(body, '$.task.expected', 'corrected') "
+            "FROM records WHERE kind = 'task' AND body LIKE '%amber%'"
+        )
+    amber, birch, _ = cli("status", "--run", "run", "--json").json["capabilities"].values()
+    assert (amber["now"], amber["last_known"]["source"]) == (None, "other")
+    assert not birch["last_known"] or birch["last_known"]["source"] == "present"
+    assert not (birch["now"] == 1 and birch["resting"])

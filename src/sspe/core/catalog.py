@@ -48,7 +48,7 @@ class Catalog:
         self._streams: dict[str, list[str]] = defaultdict(list)
         self.identity_of_row: dict[str, str] = {}
         self.identity_of_input: dict[str, str] = {}  # of tasks that are now shown differently
-        self.revised: set[str] = set()  # identities of those that were placed more than once
+        self.corrected: set[str] = set()  # identities of those that have had another version
         self.records = 0  # placements so far, corrections included
         self._pinned: dict[str, None] = {}  # all that ever were
         self._families = Families()
@@ -59,8 +59,8 @@ class Catalog:
         earlier = self.placements.get(task.identity)
         self.placements[task.identity] = placement
         self.records += 1
-        if earlier:
-            self.revised.add(task.identity)
+        if earlier and earlier.task.version != task.version:
+            self.corrected.add(task.identity)
         if earlier and not earlier.retired:
             self.counts[earlier.pool][earlier.role] -= 1
         self.counts[pool][placement.role] += not placement.retired

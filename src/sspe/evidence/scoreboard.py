@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from heapq import nlargest
 from statistics import fmean
 from typing import Literal
 
@@ -46,11 +47,15 @@ class CapabilityStatus(Record):
 
 
 class Scoreboard:
-    def __init__(self, journal: Journal, catalog: Catalog) -> None:
+    def __init__(
+        self, journal: Journal, catalog: Catalog, *, edited: bool = False, other_code: bool = False
+    ) -> None:
+        """On disk the skill may be `edited`, or the agent have `other_code`, unknown to the run."""
         self.journal, self.catalog = journal, catalog
         self.results, self.lineage = Results(journal), journal.lineage()
         self.under = cache(partial(self.results.under, catalog=catalog))
-        self._corrected = {t for t in catalog.revised if self.results.is_corrected(catalog.task(t))}
+        self._now, self._other_code = None if edited else self.lineage[-1], other_code
+        self._outdated = self.results.outdated(catalog)
         self._latest_first = dict.fromkeys(reversed(self.lineage))
         self._entry_of = {skill: n for n, skill in reversed([*enumerate(self.lineage)])}
 
@@ -59,15 +64,18 @@ class Scoreboard:
     ) -> CapabilityStatus:
         """Compare these tasks now with their best. `slipped`: a paired test has shown a loss."""
         skill, source, scores = self._latest(tasks)
+        if source == "present" and self._other_code:
+            source = "other"
         found: dict[str, object] = {"tasks": len(tasks), "resting": resting}
         if source == "present":
             leader, best = self._best(skill, scores)
             found |= {"best": fmean(best.values()), "best_entry": self._entry_of[leader]}
             found["compared"] = len(best)
-        if source == "present" and skill == self.lineage[-1]:
+        if source == "present" and skill == self._now:
             now = fmean(scores[task] for task in best)
             found |= {"now": now, "fresh": len(scores), "level": "at_best" if now else "unsolved"}
             found["failing"] = sum(score < 1 for score in scores.values())
+            found["resting"] = resting and min(scores.values()) < 1
             if leader != skill:
                 found["level"] = "slipped" if slipped else "behind"
         elif scores:
@@ -122,7 +130,7 @@ class Scoreboard:
 
     def _scores(self, skill: str, tasks: Sequence[Task], source: Source) -> Scores:
         if source == "present":
-            wanted = [task.identity for task in tasks if task.identity not in self._corrected]
+            wanted = [task.identity for task in tasks if task.identity not in self._outdated]
             means = self.results.means(skill, wanted)
             return {task: means[task] for task in wanted if task in means}
         known = self.under(skill)
@@ -141,10 +149,11 @@ class Scoreboard:
     def _best(self, skill: str, scores: Scores) -> tuple[str, Scores]:
         """The version with the greatest lead over this one, and its scores on the tasks of both."""
         wins = self.results.wins({task: score for task, score in scores.items() if score < 1})
-        versions = (other for other in self._latest_first if other in wins and other != skill)
+        versions = [other for other in self._latest_first if other in wins and other != skill]
+        room = max(MIN_CONTENDERS, MAX_COMPARED // len(self.catalog.placements))
+        contenders = nlargest(room, versions, key=wins.__getitem__)
         best, most = (skill, scores), 0.0
-        contenders = max(MIN_CONTENDERS, MAX_COMPARED // len(self.catalog.placements))
-        for other in sorted(versions, key=lambda other: -wins[other])[:contenders]:
+        for other in sorted(contenders, key=versions.index):  # a tie goes to the latest
             theirs = self.results.means(other, scores)
             lead = sum(theirs[key] - scores[key] for key in theirs)
             if lead > most and lead >= NOTICEABLE * len(theirs):

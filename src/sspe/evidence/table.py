@@ -56,15 +56,16 @@ class Results:
         return found
 
     def means(self, skill: str, identities: Iterable[str]) -> dict[str, float]:
-        """Each task's mean under this skill, by what was last declared. See `is_corrected`."""
+        """Each task's mean under this skill, by what was last declared. See `outdated`."""
         sql = f"""SELECT task, AVG(value) FROM present
             CROSS JOIN results INDEXED BY results_by_skill USING (task, agent, scorer)
             WHERE {AMONG} AND skill = ? {self._as_of} GROUP BY task"""
         return dict(self._query(sql, json.dumps([*identities]), skill))
 
-    def is_corrected(self, task: Task) -> bool:
-        """Whether the task has changed since the run last worked with it."""
-        return self._conditions(task) is None
+    def outdated(self, catalog: Catalog) -> set[str]:
+        """The tasks that were corrected since they were last declared, or before a migration."""
+        versions = ((task, self._declared.get(task, [None])[0]) for task in catalog.corrected)
+        return {task for task, version in versions if version != catalog.task(task).version}
 
     def wins(self, scores: Mapping[str, float]) -> dict[str, int]:
         """For each skill, how many of its runs had more than their task's given score."""
@@ -80,11 +81,11 @@ class Results:
         for row in self._query(f"{sql} {self._as_of} ORDER BY entry", skill):
             if row[0] in catalog.placements:
                 runs[row[:3]].append(row[3:])
-        found: dict[str, Summary] = {}
+        found, outdated = dict[str, Summary](), self.outdated(catalog)
         for (task, agent, scorer), rows in runs.items():
             _, values, refs = zip(*sorted(rows), strict=True)
             source: Source = "reported" if agent == RECORDED else "other"
-            if (agent, scorer) == self._conditions(catalog.task(task)):
+            if (agent, scorer) == self._declared.get(task, ())[1:] and task not in outdated:
                 source = "present"
             if task not in found or found[task].source != "present":
                 found[task] = Summary(sum(values) / len(values), list(refs), source)

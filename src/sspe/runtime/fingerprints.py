@@ -40,7 +40,7 @@ def source_fingerprint(function: Any) -> str:
         if not str(getattr(function, "__module__", "")).startswith(("__main__", "sspe.")):
             walk.files.add(Path(inspect.getfile(inspect.unwrap(function))))
     try:
-        return digest(walk.visit(function), with_imports(walk.files))
+        return digest(walk.visit(function), sorted(with_imports(walk.files).values()))
     except (RecursionError, OverflowError):
         return uuid.uuid4().hex
 

@@ -78,7 +78,25 @@ def command_fingerprint(command: str) -> str:
 
     Other files stay out: a log that the command appends to must not make it a new agent.
     """
-    words = parse_command(command)
+    scripts, python = _scripts(parse_command(command))
+    contents = [content.hex() for content in scripts.values()]
+    return digest(command, contents, *sorted(with_imports(python).values()))
+
+
+def code_of(spec: str) -> dict[Path, str]:
+    """Digest each file of a py: or cmd: spec, with the imports. Nothing is loaded."""
+    kind, _, rest = spec.partition(":")
+    if kind == "cmd":
+        scripts, python = _scripts(split_command(rest))
+        return with_imports([*scripts, *python])
+    if kind != "py":
+        return {}
+    where = rest.rpartition(":")[0]
+    return with_imports([Path(where)] if where.endswith(".py") else module_files(where))
+
+
+def _scripts(words: Sequence[str]) -> tuple[dict[Path, bytes], list[Path]]:
+    """Return the scripts and settings that a command names, and the Python files that it runs."""
     paths = [Path(word) for word in words if os.path.isfile(word)]
     small = {path: path.read_bytes() for path in paths if path.stat().st_size < MAX_SCRIPT_BYTES}
     scripts = {p: c for p, c in small.items() if SCRIPT.search(p.name) or c.startswith(b"#!")}
@@ -86,7 +104,7 @@ def command_fingerprint(command: str) -> str:
     for option, module in pairwise(words):
         if option == "-m":
             python += module_files(f"{module}.__main__", [Path.cwd()])
-    return digest(command, [content.hex() for content in scripts.values()], *with_imports(python))
+    return scripts, python
 
 
 async def run_command(

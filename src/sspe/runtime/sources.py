@@ -21,7 +21,7 @@ def is_installed(file: str) -> bool:
     return any(Path(file).is_relative_to(folder) for folder in INSTALLED)
 
 
-def with_imports(files: Iterable[Path]) -> list[str]:
+def with_imports(files: Iterable[Path]) -> dict[Path, str]:
     """A digest of each of these files and of all that they import, inside functions too."""
     found: dict[Path, str] = {}
     waiting = list(files)
@@ -33,7 +33,7 @@ def with_imports(files: Iterable[Path]) -> list[str]:
         for level, name in () if is_installed(str(file)) else _imports(source):
             folders = file.parents[level - 1 : level] if level else (file.parent, Path.cwd())
             waiting += module_files(name, folders)
-    return sorted(found.values())
+    return found
 
 
 def module_files(name: str, folders: Iterable[Path] = ()) -> Iterator[Path]:

@@ -17,6 +17,7 @@ from sspe.methods.operators import TOO_LONG
 from sspe.methods.step import Method, Step, Update
 from sspe.readers.tasks import Sources, read_tasks
 from sspe.runtime.calls import Calls
+from sspe.runtime.processes import code_of
 from sspe.session.approvals import Approvals, Change
 from sspe.session.engine import Engine
 from sspe.session.intake import Intake, Reports
@@ -101,6 +102,13 @@ class Session:
     def approvals(self) -> Approvals:
         return Approvals(self.run)
 
+    @cached_property
+    def _code(self) -> dict[Path, str]:
+        """The agent's and the scorers' files. A process keeps the versions that it has loaded."""
+        specs = (self.settings.agent, *(self.settings.scorer or ()))
+        found = (code_of(spec) for spec in specs if isinstance(spec, str))
+        return {path: key for files in found for path, key in files.items()}
+
     def read(self, sources: Sources) -> list[Task]:
         columns = self.settings.columns
         tasks = read_tasks(sources, self.settings, self.engine.notify, columns)
@@ -157,6 +165,8 @@ class Session:
             placed = placements.get(identity)
             return placed.task if placed and placed.role in roles and not placed.retired else None
 
+        if not self.engine.rollouts.visiting:
+            self.run.record_code(self._code)
         await recheck(self.engine.rollouts, find, every=every, new_work=new_work)
 
     async def catch_up(self, *, flush: bool, most: int | None = None) -> list[StepFinished]:

@@ -12,8 +12,8 @@ from sspe.core.data import KEY_LENGTH, Record, Task, counted
 from sspe.core.events import Listener, ignore
 from sspe.core.likeness import Likeness, answer_of
 from sspe.core.naming import shared_ids
+from sspe.core.options import SSPE_METHODS
 from sspe.evidence.scoreboard import CapabilityStatus, Scoreboard
-from sspe.methods import SSPE_METHODS
 from sspe.methods.capabilities import capability_flags, tasks_by_capability
 from sspe.methods.state import UNFILED
 from sspe.session.advice import emptied_banks
@@ -64,7 +64,6 @@ class Status(Record):
 
 def status(folder: Path, emit: Listener = ignore, *, for_people: bool = False) -> Status:
     with Run(folder, emit, reader=True) as run:
-        run.mention_edits()
         return status_of(run, for_people=for_people)
 
 
@@ -77,7 +76,9 @@ def status_of(run: Run, *, for_people: bool = False) -> Status:
     """Return the run's status. `for_people` calls a nameless group "group 1", and not C1."""
     name_of = group_name if for_people else capability_name
     head, catalog = run.journal.head(), run.catalog
-    board, members = Scoreboard(run.journal, catalog), capability_tasks(run)
+    edited, code = run.edited_files(), run.changed_code()
+    board = Scoreboard(run.journal, catalog, edited=bool(edited), other_code=bool(code))
+    members = capability_tasks(run)
     capabilities, conflicts, suspects = {}, list[Conflict](), list[TaskShown]()
     for flags in capability_flags(_state(run), catalog, head.skill):
         name, tasks = name_of(flags.handle, catalog), members.get(flags.handle, ())
@@ -103,7 +104,9 @@ def status_of(run: Run, *, for_people: bool = False) -> Status:
         waiting=waiting(run),
         next=emptied_banks(catalog, run.setup.settings["gate"]),
     )
-    result.next.extend(_advice(result, catalog, run.journal.count("batch") - head.steps))
+    if code:
+        result.next.append(f"Changed since the last run: {few([path.name for path in code])}.")
+    result.next.extend(_advice(result, catalog, run.journal.count("batch") - head.steps, edited))
     return result
 
 
@@ -123,7 +126,7 @@ def _with_their_like(side: Sequence[Task], catalog: Catalog) -> list[Task]:
     return list(found.values())
 
 
-def _advice(now: Status, catalog: Catalog, unfinished: int) -> Iterator[str]:
+def _advice(now: Status, catalog: Catalog, unfinished: int, edited: str) -> Iterator[str]:
     """Yield what to do next, the most pressing first."""
     run = f"--run {shlex.quote(now.run)}"
 
@@ -162,7 +165,9 @@ def _advice(now: Status, catalog: Catalog, unfinished: int) -> Iterator[str]:
                 f"The run has given up on repairing {name}. Edit the skill, or go back to its "
                 f"best, which also undoes all later changes: sspe rollback {each.best_entry} {run}"
             )
-    if unfinished > 0:
+    if edited:
+        yield f"Your edit of {edited} has not joined the run yet. To take it in: sspe evolve {run}"
+    elif unfinished > 0:
         yield f"The run has {counted(unfinished, 'step')} to go: sspe evolve {run}"
     elif unmeasured := [name for name, each in known if each.level == "unmeasured"]:
         what = "Not measured with the present skill and agent"

@@ -4,14 +4,14 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Record, Task, TaskFile
+from sspe.core.data import Record, Task, TaskFile, digest
 from sspe.core.entries import Entry, Findings, Snapshot
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Notice, ignore
@@ -20,7 +20,7 @@ from sspe.store.erasure import Erased
 from sspe.store.hand_edits import changed_files, read_edits
 from sspe.store.journal import Journal, Tail
 from sspe.store.layout import EDITED_DURING, FILE_NAME, LOCK, REPORTED_FILES, UNWRITTEN
-from sspe.store.records import Kind, Setup
+from sspe.store.records import Code, Kind, Setup
 from sspe.store.skill_files import sync, write_file, write_skill
 from sspe.store.skill_source import GivenSkill, Location
 
@@ -184,13 +184,30 @@ class Run:
         )
         return task.model_copy(update={"files": tuple(files)})
 
+    def record_code(self, files: Mapping[Path, str]) -> None:
+        code = Code(files={self.remembered(path): key for path, key in files.items()})
+        if code != (self.journal.last("code", Code) or Code(files={})):
+            self.journal.append("code", str(self.journal.count("code")), code)
+
+    def changed_code(self) -> list[Path]:
+        """Return the agent's and scorers' files that were edited since the run last used them."""
+        code = self.journal.last("code", Code)
+        known = {self.recalled(name): key for name, key in code.files.items()} if code else {}
+        return [
+            p for p, key in known.items() if p.is_file() and digest(p.read_bytes().hex()) != key
+        ]
+
+    def edited_files(self) -> str:
+        """Name the skill's files with a hand edit that has not joined the run."""
+        return read_edits(self.folder, *self._versions_on_disk())[1]
+
     def mention_edits(self) -> None:
         """Warn of a hand edit, which a command that only reads does not take in."""
-        if names := read_edits(self.folder, *self._versions_on_disk())[1]:
+        if names := self.edited_files():
             self.emit(
                 Notice(
                     f"Your edit of {names} in {self.folder} has not joined the run yet, and is "
-                    "left out here. To use it, name the file."
+                    "left out here. To use it, name the file, or let sspe evolve take it in."
                 )
             )
 

@@ -9,7 +9,7 @@ from sspe.core.data import Record, Score, Usage
 Kind = Literal[
     "setup", "task", "batch", "inbox", "skill", "entry", "pending", "decision", "held_out",
     "execution", "reads", "score", "call", "check", "leftover", "ablation",
-    "recheck", "rechecked", "epoch", "erasure", "agreement", "span", "rating", "link",
+    "recheck", "rechecked", "epoch", "erasure", "agreement", "span", "rating", "link", "code",
 ]  # fmt: skip
 # Of a text: one byte for its first word, its length in words, and a hash of them all.
 Fingerprint = tuple[int, int, str]
@@ -66,6 +66,12 @@ class Epoch(Record):
 
     entry: int
     time: float
+
+
+class Code(Record):
+    """The files of the agent and the scorers, when the run last worked with them."""
+
+    files: dict[str, str]  # digests, by path from the run's folder
 
 
 class Erasure(Record):

@@ -21,6 +21,7 @@ TEXT_KEY = re.compile(r'"\\u0000([0-9a-f]{32})"')
 IDENTIFIER = re.compile(r"[a-z0-9_]+|[CN]\d+")
 WITHOUT_TEXT = (
     "batch", "reads", "recheck", "rechecked", "epoch", "erasure", "held_out", "check", "ablation",
+    "code",
 )  # fmt: skip
 FOREIGN = ("execution", "score", "call", "span", "rating", "decision")  # any word may be a person's
 CODES = ("role", "kind", "finish", "read", "format", "media_type")  # fields, in those too

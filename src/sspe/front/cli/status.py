@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 def status(terminal: "Terminal", run: RunFolder = None) -> None:
     """Show each group against its best, with conflicts, suspects and what to do next."""
     from sspe.front.cli.status_output import show_status
-    from sspe.session import status as standing
+    from sspe.session.status import status as read
 
-    show_status(
-        terminal, standing.status(run_folder(run), terminal, for_people=not terminal.as_json)
-    )
+    show_status(terminal, read(run_folder(run), terminal, for_people=not terminal.as_json))

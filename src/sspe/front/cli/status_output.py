@@ -11,7 +11,7 @@ from sspe.session.status import Status, TaskShown
 HEADER = ["Group", "Now", "Best", "At entry", "Failing", "Compared on", "Standing"]
 LEVELS = {
     "at_best": "at its best",
-    "behind": "below its best, maybe by chance",
+    "behind": "below its best, unconfirmed",
     "slipped": "FELL from its best",
     "unsolved": "passes no task",
     "unmeasured": "not run under this skill and agent",
@@ -37,7 +37,7 @@ def show_status(terminal: Terminal, status: Status) -> None:
         _show_tasks(terminal, "New side", conflict.new, SIDE_SHOWN)
         _show_tasks(terminal, "Old side", conflict.old, SIDE_SHOWN)
     if status.suspects:
-        terminal.say("\nThese answers are at odds with those of like tasks.", "yellow")
+        terminal.say("\nThese answers are at odds with those of similar tasks.", "yellow")
         _show_tasks(terminal, "Suspect", status.suspect_tasks, SUSPECTS_SHOWN)
     for change in status.waiting:
         terminal.say(f"\nWaiting for approval. {change.text}", "yellow")
