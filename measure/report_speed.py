@@ -1,12 +1,11 @@
 """How fast the report of a long run opens: python measure/report_speed.py
 
-A scripted model takes 200 steps over 10,000 tasks in 20 groups. Every proposal breaks its own
+A scripted method takes 200 steps over 10,000 tasks in 20 groups. Every proposal breaks its own
 group, and a repair then mends it, so that each step has two revisions with their diffs and replies.
 No two tasks have the same reply.
 """
 
 import argparse
-import re
 import shutil
 import tempfile
 import time
@@ -17,8 +16,8 @@ from axe_playwright_python.sync_playwright import Axe
 from report_browsers import chromium, firefox
 
 import sspe
-from sspe.core.data import Usage
-from sspe.core.protocols import Reply
+from sspe.core.entries import Capsule
+from sspe.extend import Attempt, Check, Findings, PaperGate, Update, strict_gain
 from sspe.front.report import render
 from sspe.store.folder import Run
 
@@ -33,20 +32,22 @@ async def agent(skill, task):
     return ("right " if solved else "wrong ") + task.input
 
 
-class Model:
-    name = "scripted"
+class Mending:
+    needs_model = False
 
-    async def complete(self, request):
-        prompt = request.messages[0].content
-        text = '{"ratings": [], "batch": {"tasks": "Rules."}, "overall": {"tasks": "Rules."}}'
-        if prompt.startswith("Propose"):
-            body = re.search(r"<current_skill>\n(.*?)</current_skill>", prompt, re.DOTALL)[1]
-            group, rule = re.search(r"<input>(\w+) (\w+)", prompt).groups()
-            text = f"<skill>\n{body}Know {rule}.\nForget {group}.\n</skill>\nChange: teach {group}"
-        elif prompt.startswith("Repair"):
-            body = re.search(r"<revised_skill>\n(.*?)</revised_skill>", prompt, re.DOTALL)[1]
-            text = f"<skill>\n{re.sub('Forget.*', '', body)}\n</skill>\nChange: forget nothing"
-        return Reply(text=text, usage=Usage())
+    async def step(self, step):
+        task = step.episodes[0].task
+        group, rule = task.input.split()[:2]
+        bank = step.catalog.bank(step.catalog.handle_of(task))
+        attempts = []
+        for lines in (f"Know {rule}.\nForget {group}.", f"Know {rule}."):
+            skill = step.skill.revised(step.skill.body + lines)
+            suite = [Check("current", bank)]
+            audits = await PaperGate(step.rollouts).audit(step.skill, skill, suite)
+            found = {"summary": f"teach {group}", "audits": audits, "verdict": strict_gain(audits)}
+            attempts.append(Attempt(skill=step.keep(skill), **found))
+        notes = [Capsule(capability=bank.handle, tasks="Rules.")]
+        return Update(skill, step.state, Findings(attempts=attempts, capsules=notes))
 
 
 def long_run(folder, steps, groups, tasks_a_step=3):
@@ -63,7 +64,7 @@ def long_run(folder, steps, groups, tasks_a_step=3):
         for number, split in enumerate(["stream"] * batch + ["bank"] + ["held_out"] * held_out)
     ]
     options = {"scorer": "contains", "batch_size": batch, "order": "recurrent", "gate": "paper"}
-    return sspe.evolve(tasks, run=folder, model=Model(), agent=agent, **options)
+    return sspe.evolve(tasks, run=folder, method=Mending(), agent=agent, **options)
 
 
 def serious_findings(page):

@@ -7,6 +7,7 @@ import time
 import zipfile
 
 import pytest
+from filelock import FileLock
 from places import ROOT
 from report_runs import evolve, fragile, kept_though_it_broke, page_of
 from world import World, agent, make_tasks
@@ -73,10 +74,15 @@ def odd(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def long(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("long")
-    assert long_run(folder, 200, 100).projections == 200
-    return folder, written(folder)
+def long(tmp_path_factory, worker_id):
+    """Made once, though two workers may ask for it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "long-report"
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "report.html").exists():
+            assert long_run(folder, 200, 100).projections == 200
+            written(folder)
+    return folder, (folder / "report.html").as_uri()
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox-esr"])

@@ -161,7 +161,8 @@ def test_a_second_export_to_a_folder_keeps_its_description_and_edits(cli):
     assert cli("export", "other", *RUN).status == 2
 
 
-def test_a_busy_run_can_be_read_but_not_changed(cli, own):
+def test_a_busy_run_can_be_read_but_not_changed(cli, own, monkeypatch):
+    monkeypatch.setattr("sspe.session.history.log.PATIENCE", 0.1)
     with Run(Path("run")) as run, run.locked():
         reads = [["log"], ["diff"], ["blame"], ["report"], ["export", "copy"]]
         assert [cli(*words, *RUN).status for words in reads] == [0] * 5
