@@ -258,7 +258,7 @@ def test_a_run_without_commits_says_why():
 
     evolve(model=Useless(), projections=0)
     assert "No: the skill is unchanged" in words()
-    assert "no revision fixed a task" in words()
+    assert "no change fixed a task" in words()
     assert "It passes 0% of 12 held-out tasks: team0 0%, team1 0%, team2 0%." in words("score")
 
 
@@ -302,9 +302,9 @@ def test_a_known_cost_is_given_with_the_date_and_the_time_taken(monkeypatch):
     assert f"cost? ${spent / 4:.2f} or more" in words("answer")
     assert "had no price" in words("answer")
     assert f"Time taken {spent} min 0 s from 2031-03-04 12:00" in text
-    assert "a task takes 300 tokens (was 100 tokens), $0.25 (was $0.25)" in text
+    assert "A task takes 300 tokens (was 100), $0.25 (was $0.25)" in text
     assert all("tokens more than doubled" in words(part) for part in ("steps", "score"))
-    assert "twice what it did at the start: 300 tokens (was 100 tokens)." in words("answer")
+    assert "twice what it did at the start: 300 tokens (was 100)." in words("answer")
 
     clock[0] += 86400
     evolve(2, agent=priced)
@@ -435,7 +435,7 @@ def test_a_first_skill_is_not_warned_of_for_its_length():
         return {"output": solve(skill, task.input), "usage": usage}
 
     evolve(1, agent=priced)
-    assert "3,000 tokens (was 1,000 tokens)" in words()
+    assert "3,000 tokens (was 1,000)" in words()
     assert not re.search("doubled|twice", words())
 
 
@@ -488,3 +488,25 @@ def test_past_its_size_it_says_what_it_left_out_and_how_to_get_it(cli, monkeypat
     full = Path("run/report.html").read_text(encoding="utf-8")
     assert full == page_of(full=True)
     assert data(full=True) == whole
+
+
+def test_a_task_that_the_skill_quotes_is_not_listed_as_a_failure(cli):
+    assert cli("demo", "--replay", "--run", "run").status == 0
+    assert "shelves-01" in tagged("quoted") - tagged("failed")
+    assert "The skill quotes 48 tasks" in words("tasks")
+
+
+def test_a_repair_that_mended_nothing_is_not_counted_as_one():
+    evolve(1)
+    with Run(Path("run")) as run, run.locked():
+        won = run.entry(1).admitted.audits[0]
+        swapped = [Pair(task=p.task, parent=p.candidate, candidate=p.parent) for p in won.pairs]
+        audits, attempts = [won.model_copy(update={"pairs": (swapped[0],)})], []
+        for cause in (Cause.HARM, Cause.GAIN):
+            draft = Skill.of(f"Know amber.\n{cause}\n")
+            run.journal.append("skill", draft.digest, draft)
+            verdict = Verdict(admitted=cause == Cause.GAIN, reason="", cause=cause)
+            attempts.append(Attempt(skill=draft.digest, audits=audits, verdict=verdict))
+        run.seal("revisit", draft, Findings(attempts=attempts))
+    assert "a repair was then kept" not in words("answer")
+    assert "Broke 1 task Kept " in words("steps")

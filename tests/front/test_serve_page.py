@@ -14,6 +14,8 @@ from serving import DESK_FLAGS, PATIENCE, TOKEN, begin, serving
 from world import World, make_tasks
 
 import sspe
+from sspe.front.server.page import Asked, overview
+from sspe.session.live.following import Progress
 from sspe.store.folder import Run
 
 sys.path.insert(0, str(ROOT / "measure"))
@@ -64,6 +66,7 @@ def test_a_newcomer_sends_reports_rates_them_and_has_one_fixed(serve, page):
     with serving("run", *flags) as server:
         page.goto(server.url)
         state = page.locator("#state")
+        assert page.inner_text("h1") == "Ready for your first report"
         assert f"curl {server.url}/reports" in state.inner_text()
         first = make_tasks(["amber"])[0]
         report(server, first)
@@ -232,3 +235,15 @@ def test_a_wrong_token_is_explained_and_a_form_on_another_site_changes_nothing(p
         with page.expect_response(f"{server.url}/rollback") as posted:
             page.click("button")
         assert (posted.value.status, server.skill) == (403, "Second.\n")
+
+
+def test_a_waiting_change_counts_the_tasks_that_held_as_the_terminal_does(page):
+    options = {"run": "run", "model": World(), "agent": "py:world:agent"}
+    sspe.evolve(make_tasks(["amber"]), **options)
+    steps = []
+    sspe.evolve(make_tasks(["amber", "birch"]), approve=True, on_event=steps.append, **options)
+    [said] = [event.headline for event in steps if isinstance(event, sspe.StepFinished)]
+    tested = re.search(r"of (\d+) tested", said)[1]
+    page.set_content(overview(Path("run").resolve(), 0, Asked("", "", "", "", False), Progress()))
+    assert f"Of {tested} tasks tried" in page.inner_text(".sure")
+    assert set(page.locator("td:first-child").all_inner_texts()) == {"team0", "team1"}

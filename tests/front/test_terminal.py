@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 from places import TESTS
-from world import TOPICS, Says, World, agent, make_tasks, oldest, skill_reply, write_tasks
+from world import TOPICS, Says, World, agent, edit, make_tasks, oldest, skill_reply, write_tasks
 
 import sspe
+from sspe.core.costs import CostChange, TaskCost
 from sspe.core.entries import Cause, Findings
 from sspe.front.cli.terminal import Terminal
-from sspe.session.narration import describe, one_line
+from sspe.session.narration import describe, one_line, task_costs
 from sspe.store.folder import Run
 
 PAPER = re.compile(r"(?<!-)\b(bank|capsule|projection|audit|capabilit|C\d\b)", re.IGNORECASE)
@@ -41,7 +42,14 @@ def test_a_step_gets_one_line_and_the_run_one_screen(cli, evolve):
     assert max(map(len, steps)) <= 100
     assert re.search(r"Kept: fixed \d+ and broke 0, of \d+ tested, after 1 repair", steps[1])
     assert ran.err.index("The budget for learning is") < ran.err.index("Step 1")
-    screen = ("Held out", "+Know birch.", "rules won 3 times", "A task takes", "Spent:", "Next:")
+    screen = (
+        "Held out",
+        "+Know birch.",
+        "3 changes: 3 by rules",
+        "A task takes",
+        "Spent:",
+        "Next:",
+    )
     places = list(map(ran.out.index, screen))
     assert places == sorted(places)
     assert len(ran.out.splitlines()) <= 24
@@ -132,3 +140,54 @@ def test_help_puts_what_matters_on_top(cli, words, count):
     assert len(re.findall(r"(?m)^  [-a-z]", main)) == count
     assert ("--max-rollouts" if words else "rollback") in more
     assert not PAPER.search(text)
+
+
+def test_the_log_gives_each_try_a_line_of_its_own(cli, evolve):
+    evolve(unmarked(TOPICS[:2]), world=World(harms=oldest))
+    step = cli("log", "--run", "my run").out.partition("* Step 2")[2].splitlines()
+    assert [line.split()[0] for line in step[1:3]] == ["Tried", "Repaired"]
+    assert re.search(r"\(id\w+, id\w+, id\w+ and \d+ more\)", step[1])
+
+
+def test_an_unchanged_skill_is_not_compared_with_itself(evolve):
+    shown = evolve(unmarked(), world=Says()).out
+    assert "The skill is unchanged. It passes 0% of 12 held-out tasks." in shown
+    assert "interval" not in shown
+
+
+def test_a_run_with_no_held_out_score_says_so(evolve):
+    assert "There is no held-out score" in evolve(unmarked(["amber"])).out
+
+
+def test_an_interval_above_zero_is_not_called_chance(evolve):
+    rows = evolve(make_tasks(["amber"], held_out=5)).out.splitlines()
+    assert re.search(r"\(\+\d+ to \+100\) +on too few tasks$", rows[2])
+
+
+def test_the_papers_gate_and_marked_tasks_are_told_in_plain_words_too(cli, evolve):
+    ran = evolve(make_tasks(), "--gate", "paper", "--verbose", world=World(harms=oldest))
+    assert not PAPER.search(ran.out + ran.err + cli("log", "--run", "my run").out)
+
+
+@pytest.mark.parametrize(("cost", "shown"), [(0.0000312, "$0.000031"), (1234.5, "$1,234.50")])
+def test_a_cost_is_never_rounded_to_nothing_or_given_an_exponent(cost, shown):
+    change = CostChange(before=TaskCost(cost=0), after=TaskCost(cost=cost))
+    assert task_costs(change) == f"{shown} (was $0.00)"
+
+
+def test_changed_lines_stand_under_their_parts_names(evolve):
+    for name in "ab":
+        Path(f"{name}.md").write_text("Help.\n", encoding="utf-8")
+    both = edit("Help.", "Help.\nKnow amber.", "a") + edit("Help.", "Help.\nBe calm.", "b")
+    parts = "--skill", "a=a.md", "--skill", "b=b.md", "--agent", f"py:{__name__}:of_parts"
+    shown = evolve(unmarked(["amber"]), *parts, world=Says(both)).out
+    assert "@ parts/a.md\n+Know amber.\n@ parts/b.md\n+Be calm.\n" in shown
+
+
+async def of_parts(skill, task):
+    return await agent(str(skill), task)
+
+
+def test_an_agent_that_ignores_the_skill_is_told_of_project():
+    options = {"model": World(), "agent": lambda skill, task: "no idea", "projections": 0}
+    assert "give --project" in sspe.evolve(unmarked(["amber"]), run="run", **options).advice

@@ -194,7 +194,7 @@ def test_one_task_that_is_fixed_run_after_run_carries_a_commit():
 def test_the_papers_gate_cannot_admit_such_a_fix():
     result = evolve_rare(rare_tasks(*[["amber", "plain"]] * 2), World(), gate="paper")
     assert result.commits == 0
-    assert "no candidate fixed a task" in result.advice
+    assert "no change fixed a task" in result.advice
 
 
 def test_failures_that_the_writer_was_not_shown_are_preferred():

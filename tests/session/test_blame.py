@@ -5,7 +5,18 @@ from pathlib import Path
 
 import pytest
 from runs import RUN, entries, read, write
-from world import TOPICS, Says, World, agent, answer_to, make_tasks, oldest, skill_reply, solve
+from world import (
+    TOPICS,
+    Says,
+    World,
+    agent,
+    answer_to,
+    imitator,
+    make_tasks,
+    oldest,
+    skill_reply,
+    solve,
+)
 
 import sspe
 from sspe.store.folder import Run
@@ -93,7 +104,10 @@ def test_a_line_has_its_step_its_diagnosis_and_its_tasks(cli):
     assert (birch["entry"], birch["diagnosis"]) == (2, "A topic is unknown.")
     assert set(birch["tasks"]) == {f"id1x{n}" for n in range(8)} <= set(birch["fixed"]["team1"])
     assert (lines["Be brief."]["entry"], lines["Be brief."]["tasks"]) == (0, [])
-    assert f"Step 2: A topic is unknown. Written for: {birch['tasks'][0]}" in cli("blame", *RUN).out
+    assert (
+        f"Step 2, line 3: A topic is unknown.\n  Written for: {birch['tasks'][0]}"
+        in cli("blame", *RUN).out
+    )
 
 
 def test_a_task_without_an_id_is_named_by_its_input(cli):
@@ -259,3 +273,27 @@ def test_compact_starts_from_the_test(cli, reply, left):
     sspe.compact(run="run", model=(writer := Says(reply)))
     assert 'must stay: "Know amber.", "Know birch."\n' in writer.asked("shorten")[0]
     assert read("run/SKILL.md") == left
+
+
+def test_a_worked_example_leads_to_its_own_task(cli):
+    sspe.evolve(make_tasks(TOPICS[:1]), run="run", model=World(), agent=imitator, writer="guided")
+    ids = {task["input"]: task["id"] for task in make_tasks(TOPICS[:1])}
+    examples = {text.split(" -> ")[0]: x for text, x in blamed(cli).items() if " -> " in text}
+    assert examples
+    assert all(line["tasks"] == [ids[asked]] for asked, line in examples.items())
+
+
+def test_a_line_of_the_first_draft_is_not_put_down_to_the_repair(cli):
+    sspe.evolve(make_tasks(TOPICS[:2]), run="run", model=World(oldest), agent=agent)
+    assert entries()[2].projections == 1
+    assert blamed(cli)["Know birch."]["diagnosis"] == "teach the topic"
+
+
+def test_the_table_has_a_short_row_for_each_line_and_the_tasks_below_it(cli):
+    begin("Know amber.\n\nBe brief.\n")
+    shown = cli("blame", *RUN, "--test").out.splitlines()
+    assert shown[1:3] == [
+        "1     start     2 tasks         Know amber.",
+        "3     start     no tested task  Be brief.",
+    ]
+    assert "Without line 1: These tasks do worse: id0x0, id0x1" in shown

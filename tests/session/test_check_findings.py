@@ -168,7 +168,7 @@ def test_it_shows_what_a_task_takes_and_warns_past_double(cli, task_file):
     ran = cli(*command, "--markdown", "pr.md")
     assert ran.status == 0
     for text in (ran.out, read("pr.md")):
-        assert "A task, before and after" in text
+        assert "A task takes" in text
         assert "more than double" in text
     limited = cli(*command, "--max-task-tokens", "1.5x", "--json")
     assert (limited.status, limited.json["finding"]) == (1, "regressed")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,13 @@ def counted(number: int, noun: str) -> str:
 def percent(share: float) -> str:
     """Rounded, but 0% always means none and 100% all."""
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    """Format a cost with at least two significant digits."""
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.{1 - math.floor(math.log10(cost)) if 0 < cost < 0.1 else 2}f}"
 
 
 class Record(BaseModel):

@@ -118,6 +118,19 @@ class Attempt(Record):
     shown: tuple[str, ...] = ()  # tasks that a call leading to it was shown
     cost: CostChange | None = None
 
+    @property
+    def tested(self) -> set[str]:
+        paired = {pair.task for audit in self.audits for pair in audit.pairs}
+        return paired.union(*(audit.held for audit in self.audits))
+
+    @property
+    def fixed(self) -> list[Pair]:
+        return list({pair.task: pair for audit in self.audits for pair in audit.fixed}.values())
+
+    @property
+    def broke(self) -> list[Pair]:
+        return list({pair.task: pair for audit in self.audits for pair in audit.broke}.values())
+
 
 class Risk(Record):
     capability: str

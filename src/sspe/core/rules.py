@@ -18,7 +18,7 @@ def strict_gain(audits: Sequence[Audit]) -> Verdict:
     """A gain on the current banks pooled, and a net loss on no bank, current or historical."""
     protected = (audit for audit in audits if audit.role in ("current", "historical", "guard"))
     if lost := -sum(min(0, audit.net) for audit in protected):
-        return Verdict(admitted=False, reason=f"it loses {lost} net", cause=Cause.HARM)
+        return Verdict(admitted=False, reason=f"it loses {lost} on balance", cause=Cause.HARM)
     return admissible(audits)
 
 
@@ -28,18 +28,18 @@ def admissible(audits: Sequence[Audit]) -> Verdict:
     old, new = utility(p.parent for p in pairs), utility(p.candidate for p in pairs)
     nets = [new[0] - old[0], *(audit.net for audit in audits if audit.role == "historical")]
     if lost := -sum(min(0, net) for net in nets):
-        return Verdict(admitted=False, reason=f"it loses {lost} net", cause=Cause.HARM)
+        return Verdict(admitted=False, reason=f"it loses {lost} on balance", cause=Cause.HARM)
     if new <= old:
         return Verdict(admitted=False, reason="it gains nothing", cause=Cause.NO_GAIN)
-    return Verdict(admitted=True, reason="it gains on the bank", cause=Cause.GAIN, basis="bank")
+    return Verdict(admitted=True, reason="it gains in its tests", cause=Cause.GAIN, basis="bank")
 
 
 def no_lower(audits: Sequence[Audit]) -> Verdict:
     """The test for a shorter skill: no bank's utility falls, whether in passes or in scores."""
     for audit in audits:
         if utility(p.candidate for p in audit.pairs) < utility(p.parent for p in audit.pairs):
-            return Verdict(admitted=False, reason="a bank loses", cause=Cause.HARM)
-    return Verdict(admitted=True, reason="no bank loses", cause=Cause.NO_LOSS)
+            return Verdict(admitted=False, reason="a group does worse", cause=Cause.HARM)
+    return Verdict(admitted=True, reason="no group does worse", cause=Cause.NO_LOSS)
 
 
 def route(risks: Sequence[Risk], rng: random.Random) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sspe.core.data import counted
+from sspe.core.data import counted, dollars
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What happens without a line of the skill. The tasks follow.
@@ -26,11 +26,14 @@ def printable(text: str) -> str:
     return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def dollars(cost: float | None) -> str:
-    return "cost unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.01 else 2}f}"
+def caveat(change: Any) -> str:
+    """Say why a change in a score is not to be relied on, if it is not."""
+    if not change.could_be_chance or change.after == change.before:
+        return ""
+    return "could be chance" if change.low <= 0 <= change.high else "on too few tasks"
 
 
 def spend_line(spent: Any) -> str:
     work = f"{counted(spent.rollouts, 'execution')}, {counted(spent.model_calls, 'model call')}"
     tokens = f"{spent.tokens:,} tokens, " if spent.tokens else ""  # functions report none
-    return f"{work}, {tokens}{dollars(spent.cost)}"
+    return f"{work}, {tokens}{'cost ' * (spent.cost is None)}{dollars(spent.cost)}"

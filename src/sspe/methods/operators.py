@@ -15,7 +15,7 @@ from sspe.methods.cases import Case
 from sspe.methods.step import Step
 
 SAMPLES, SAMPLE_LENGTH = 3, 160
-TOO_LONG = "the candidate could not fit under --max-skill-tokens"
+TOO_LONG = "the change could not fit under --max-skill-tokens"
 Diagnoses = dict[str, str]  # by task identity
 Filed = dict[str, str]  # task identity -> capability
 

@@ -70,7 +70,7 @@ async def audit_and_project(
         shown |= {case.task for case in cases}
         written, draft = draft, replace(await writer.project(repair), kind=draft.kind)
         if draft.skill in (written.skill, *(tried.skill for tried in repair.setbacks)):
-            draft = Draft(None, "the repair repeated a candidate that had failed")
+            draft = Draft(None, "the repair repeated a change that had failed")
     if admitted:
         verdict = attempts[admitted[0]].verdict
         return Decision(admitted[1], tuple(attempts), verdict.reason, verdict.cause)

@@ -11,6 +11,8 @@ from sspe.methods.capabilities import CapabilityFlags
 from sspe.session.narration import few, group_name, waits
 from sspe.session.settings import Settings
 
+UNREAD = "If your agent reads the text from its file, and not from its argument, give --project."
+
 
 def open_problems(
     flags: Sequence[CapabilityFlags], catalog: Catalog, *, waiting: bool
@@ -63,18 +65,19 @@ def _cause(entry: Entry, settings: Settings) -> str:
         cause = Cause.NO_GAIN
     gate = "a stronger --model" if settings.rules.races else "the careful gate"
     other = "guided" if settings.writer == "rewrite" else "rewrite"
+    unread = f" {UNREAD}" if settings.agent is not None and not settings.project else ""
     advice: dict[Cause | None, str] = {
         Cause.NO_BANK: "no task could test a change. Add tasks that can be scored, leave `split` "
         "out, or give each a `group`.",
         Cause.NOTHING_FAILS: "the skill solved the whole batch. Add tasks that it fails.",
-        Cause.TOO_LONG: "the candidate was too long. Raise --max-skill-tokens, or run "
-        "sspe compact.",
-        Cause.HARM: "each candidate broke other tasks. Try a stronger --model, or --guidance.",
-        Cause.OVER_LIMIT: "each candidate broke a --max-task limit. Raise it, or give --guidance.",
+        Cause.TOO_LONG: "the change was too long. Raise --max-skill-tokens, or run sspe compact.",
+        Cause.HARM: "each change broke other tasks. Try a stronger --model, or --guidance.",
+        Cause.OVER_LIMIT: "each change broke a --max-task limit. Raise it, or give --guidance.",
         Cause.CONFLICT: "new tasks contradict old ones. sspe status shows both, and sspe retire "
         "drops those that no longer hold.",
-        Cause.NO_GAIN: "no candidate fixed a task, or enough of them to rule out chance. Check "
-        f"with sspe eval that the scorer accepts a right answer, then try {gate}, or --guidance.",
+        Cause.NO_GAIN: "no change fixed a task, or enough of them to rule out chance. Check "
+        f"with sspe eval that the scorer accepts a right answer, then try {gate}, or --guidance."
+        + unread,
         Cause.UNPROVEN: "the change may be right, but is unproven. More tasks would settle it.",
     }
     reason = entry.findings.reason or "the method made no update"

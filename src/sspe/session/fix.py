@@ -22,6 +22,7 @@ from sspe.methods.gates.careful.pinned import broken_guards, still_failing, usua
 from sspe.methods.step import Step
 from sspe.readers.tasks import Sources, read_all
 from sspe.runtime.calls import Calls
+from sspe.session.advice import UNREAD
 from sspe.session.engine import NoModel
 from sspe.session.narration import as_runner_up, few
 from sspe.session.results import Fix, Guard, RunnerUp, spending
@@ -33,7 +34,6 @@ from sspe.store.user_files import updated_files
 
 OLD_POLICY = "If a guard holds the old policy, correct it or take it out, and run this again."
 STRONGER = "Try a stronger --model, or give --guidance."
-UNREAD = "If your agent reads the text from its file, and not from its argument, give --project."
 FITS_SEVERAL = ("contains", "regex")  # scorers under which one reply may give two answers
 
 

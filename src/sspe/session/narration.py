@@ -2,11 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import chain
 
 from sspe.core.catalog import Catalog
 from sspe.core.costs import MEASURES, CostChange
-from sspe.core.data import Task, counted
+from sspe.core.data import Task, counted, dollars
 from sspe.core.entries import Attempt, Cause, Entry
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN_PART, Skill, neutral_skill, unified_diff
@@ -19,6 +18,12 @@ NAMED_TASKS = 3
 BARE_TASK = 100  # tokens. A task that takes fewer has next to no skill.
 TITLES = {"compact": "Shortening", "revisit": "Step"}
 UNAUDITED = ("start", "edit", "rollback", "rejection")
+KINDS = {
+    "rules": "rules",
+    "rules and examples": "rules with worked examples",
+    "examples": "worked examples alone",
+    "rewrite": "a whole rewrite",
+}
 AGES = {"day": 86400, "hour": 3600, "minute": 60}
 
 
@@ -48,24 +53,18 @@ def changes(
     return dict(fixed), dict(broke)
 
 
-def tested(attempt: Attempt) -> int:
-    paired = {pair.task for audit in attempt.audits for pair in audit.pairs}
-    return len(paired.union(*(audit.held for audit in attempt.audits)))
-
-
 def as_runner_up(
     attempt: Attempt, parent: Skill, skill: Skill, catalog: Catalog, command: str = ""
 ) -> RunnerUp:
-    fixed, broke = (list(chain(*found.values())) for found in changes(attempt, catalog))
     return RunnerUp(
         skill=skill.text,
         parts=skill.parts,
         diff=unified_diff(parent, skill),
         summary=attempt.summary,
         reason=attempt.verdict.reason,
-        fixed=fixed,
-        broke=broke,
-        tested=tested(attempt),
+        fixed=[catalog.task(pair.task).label for pair in attempt.fixed],
+        broke=[catalog.task(pair.task).label for pair in attempt.broke],
+        tested=len(attempt.tested),
         command=command,
     )
 
@@ -78,11 +77,11 @@ def one_line(entry: Entry, catalog: Catalog) -> str:
         return describe(entry, catalog)
     said = entry.findings.reason.partition(". ")[0] or "by the method"
     if attempt and entry.findings.cause != Cause.TOO_LONG:
-        fixed, broke = (sum(map(len, found.values())) for found in changes(attempt, catalog))
         failed = {seen.task for seen in entry.batch if not seen.mark.hard}
         more = any(failed.intersection(audit.held) for audit in attempt.audits)  # passed, unpaired
         said = "fixed at least" if more else "fixed"
-        said += f" {fixed} and broke {broke}, of {tested(attempt)} tested"
+        said += f" {len(attempt.fixed)} and broke {len(attempt.broke)}"
+        said += f", of {len(attempt.tested)} tested"
         if repairs := attempts.index(attempt):
             said += f", after {counted(repairs, 'repair')}"
         if entry.admitted and attempt.removed:
@@ -91,14 +90,19 @@ def one_line(entry: Entry, catalog: Catalog) -> str:
 
 
 def describe(entry: Entry, catalog: Catalog) -> str:
-    """In full: what was tried, what it fixed, what it broke, and the verdict."""
-    findings, parts, admitted = entry.findings, [], entry.admitted
+    return " ".join(in_full(entry, catalog))
+
+
+def in_full(entry: Entry, catalog: Catalog) -> list[str]:
+    """Return the title, each try with what it fixed and broke, and the verdict."""
+    findings, admitted = entry.findings, entry.admitted
     if entry.kind in UNAUDITED:
-        return " ".join(f"{_title(entry, catalog)}: {findings.reason}.".split())
+        return [" ".join(f"{_title(entry, catalog)}: {findings.reason}.".split())]
+    parts = [f"{_title(entry, catalog)}."]
     for number, attempt in enumerate(findings.attempts):
         fixed, broke = changes(attempt, catalog, group_name)
-        harm = _listed(broke) if broke else f"none of {tested(attempt)} tested"
-        measured = f": fixed {_listed(fixed)}, broke {harm}" if tested(attempt) else ""
+        harm = _listed(broke) if broke else f"none of {len(attempt.tested)} tested"
+        measured = f": fixed {_listed(fixed)}, broke {harm}" if attempt.tested else ""
         where = f" in {few(list(attempt.parts))}" if set(attempt.parts) - {MAIN_PART} else ""
         kind = "" if attempt.kind == "rules" else f" ({attempt.kind})"
         verb = "Repaired with" if number else "Tried"
@@ -106,15 +110,15 @@ def describe(entry: Entry, catalog: Catalog) -> str:
             verb = "Did no better with"
         parts.append(f'{verb} "{attempt.summary}"{kind}{where}{measured}.')
     if findings.raced:
-        parts.append(f"Also tried: {'; '.join(loser.kind for loser in findings.raced)}.")
+        parts.append(f"Also tried: {'; '.join(KINDS[loser.kind] for loser in findings.raced)}.")
     parts.append(f"{_fate(entry)}: {findings.reason or 'by the method'}.")
     if admitted and (entry.changed or waits(entry)):
         parts += consequences(admitted, entry.parent)
     if findings.attempts and findings.left_out:
         parts.append(f"Not tested: {few([group_name(h, catalog) for h in findings.left_out])}.")
-    if operators := sorted({fault.split(":")[0] for fault in entry.degraded}):
-        parts.append(f"Unusable replies: {', '.join(operators)}.")
-    return " ".join(f"{_title(entry, catalog)}. {' '.join(parts)}".split())
+    if entry.degraded:
+        parts.append(f"{counted(len(entry.degraded), 'model call')} gave no usable reply.")
+    return [" ".join(part.split()) for part in parts]
 
 
 def _title(entry: Entry, catalog: Catalog) -> str:
@@ -159,14 +163,20 @@ def consequences(attempt: Attempt, parent: str) -> list[str]:
     ]
 
 
-def task_costs(change: CostChange) -> str:
-    forms = {"tokens": "{:,.0f} tokens (was {:,.0f})", "cost": "${:.3g} (was ${:.3g})"}
-    sides = ((name, getattr(change.after, name), getattr(change.before, name)) for name in MEASURES)
-    return ", ".join(
-        forms.get(name, "{:.1f} s (was {:.1f})").format(new, old)
-        for name, new, old in sides
-        if new is not None and old is not None and max(new, old) > (0.1 if name == "seconds" else 0)
-    )
+def task_costs(change: CostChange, names: Sequence[str] = MEASURES) -> str:
+    """Say what a task takes, and what it took. What is unknown or next to nothing is left out."""
+    said = []
+    for name in names:
+        old, new = getattr(change.before, name), getattr(change.after, name)
+        if old is None or new is None or max(old, new) <= (0.1 if name == "seconds" else 0):
+            continue
+        if name == "tokens":
+            said.append(f"{new:,.0f} tokens (was {old:,.0f})")
+        elif name == "cost":
+            said.append(f"{dollars(new)} (was {dollars(old)})")
+        else:
+            said.append(f"{new:.1f} s (was {old:.1f})")
+    return ", ".join(said)
 
 
 def crashes(failures: Sequence[str]) -> str:
@@ -225,5 +235,5 @@ def _listed(by_capability: dict[str, list[str]]) -> str:
 
 
 def few(names: list[str], most: int = 8) -> str:
-    shown = [*names[:most], f"+{len(names) - most}"] if names[most:] else names
-    return ("; " if any(", " in name for name in shown) else ", ").join(shown)
+    listed = ("; " if any(", " in name for name in names[:most]) else ", ").join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if names[most:] else listed

@@ -114,7 +114,7 @@ class Session:
         tasks = read_tasks(sources, self.settings, self.engine.notify, columns)
         if self.given:
             self.given.refuse_task_files({task.source for task in tasks})
-        if tasks and columns:
+        if columns and any(task.agent is None for task in tasks):  # another agent fills its own
             self.engine.notify(filled_columns(columns, tasks))
         return tasks
 

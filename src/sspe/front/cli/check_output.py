@@ -9,10 +9,11 @@ from sspe.front.cli.show import shortened
 from sspe.front.cli.terminal import Terminal
 from sspe.front.wording import printable, spend_line
 from sspe.session.check.results import CheckResult, GroupCheck, Repair, TaskChange
+from sspe.session.narration import task_costs
 
 HEADER = ["Group", "Tasks", "Old", "New", "Fixed", "Broke", "Result"]
 COLOURS = {"regressed": "red", "safe": "green", "inconclusive": "yellow"}
-TASKS_SHOWN = 25
+TASKS_SHOWN, FIXED_SHOWN = 25, 5
 GROUPS_SHOWN = 50  # with the other limits, this fits a comment on GitHub
 DIFF_SHOWN = 12_000  # characters
 IN_SAMPLE = (
@@ -23,15 +24,16 @@ NO_REPAIR = "Try more --projections or a stronger --model, or mend it by hand."
 
 def show_check(terminal: Terminal, result: CheckResult) -> None:
     _show_groups(terminal, result.groups, "New")
-    for title, changes in (("Broke", result.broke), ("Fixed", result.fixed)):
+    lists = ("Broke", result.broke, TASKS_SHOWN), ("Fixed", result.fixed, FIXED_SHOWN)
+    for title, changes, most in lists:
         if changes:
             terminal.say()
             rows = (
                 [c.id, c.group, *(shortened(t, 40) for t in (c.input, c.old_output, c.new_output))]
-                for c in changes[:TASKS_SHOWN]
+                for c in changes[:most]
             )
             terminal.table([title, "Group", "Input", "Old reply", "New reply"], rows)
-            if more := len(changes[TASKS_SHOWN:]):
+            if more := len(changes[most:]):
                 terminal.say(f"And {more} more; --json lists them all.")
     harmed = ", ".join(name for name, group in result.groups.items() if group.regressed)
     terminal.say(f"\n{_per_task(result.per_task)}")
@@ -118,16 +120,8 @@ def _cells(group: GroupCheck) -> list[str]:
 
 
 def _per_task(change: CostChange | None) -> str:
-    """A cost of nothing on both sides is left out."""
-    forms = {"tokens": "{:,.0f} to {:,.0f} tokens", "cost": "${:.3g} to ${:.3g}"}
-    forms["seconds"] = "{:.2f} to {:.2f} seconds"
-    sides = zip(change.before, change.after, strict=True) if change else ()
-    shown = [
-        forms[name].format(old, new)
-        for (name, old), (_, new) in sides
-        if old is not None and new is not None and (old or new)
-    ]
-    return f"A task, before and after: {', '.join(shown) or 'unknown'}."
+    costs = change and task_costs(change)
+    return f"A task takes {costs}." if costs else "What a task takes is not known."
 
 
 def _listed(changes: list[TaskChange]) -> str:

@@ -1,7 +1,6 @@
 """`sspe corrections`: list the corrections in transcripts, and write them as tasks."""
 
 import shlex
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -82,11 +81,8 @@ async def _sorted(
     said: list["FollowUp"], options: dict[str, Any], terminal: "Terminal"
 ) -> list["FollowUp"]:
     from sspe.readers.corrections import sort_by_model
-    from sspe.session.engine import Engine
-    from sspe.session.settings import make_settings
-    from sspe.store.journal import Journal
+    from sspe.session.session import Session
 
-    engine = Engine(make_settings(options), terminal)
-    with closing(Journal()) as journal:
-        async with engine.running(journal):
-            return await sort_by_model(said, engine.calls("sort"))
+    with Session(None, options, terminal) as session:
+        async with session.running():
+            return await sort_by_model(said, session.engine.calls("sort"))

@@ -7,6 +7,7 @@ import typer
 
 from sspe.core.errors import InputError
 from sspe.front.cli.frame import takes
+from sspe.front.cli.history import write_report
 from sspe.front.cli.runs import DryRun, RunFolder, evolve
 
 if TYPE_CHECKING:
@@ -42,18 +43,7 @@ def demo(
     run = run or ("sspe-replay" if replay else "sspe-demo")
     evolve(terminal, options, [str(DEMO_TASKS)], run, dry_run=dry_run)
     if not dry_run:
-        _conclude(terminal, Path(run).expanduser())
+        write_report(terminal, Path(run).expanduser())
 
 
 demo.ignores_config = True  # type: ignore[attr-defined]
-
-
-def _conclude(terminal: "Terminal", folder: Path) -> None:
-    from sspe.front.report import render
-    from sspe.store.folder import Run
-    from sspe.store.skill_files import write_file
-
-    page = folder / "report.html"
-    with Run(folder, reader=True) as run:
-        write_file(page, render(run).encode())
-    terminal.say(f"The report is at {page.resolve().as_uri()}")

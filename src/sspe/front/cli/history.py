@@ -1,7 +1,5 @@
 """The commands that work on a run's history: log, diff, blame, rollback, export and report."""
 
-from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,24 +11,24 @@ from sspe.front.cli.frame import from_config, takes
 from sspe.front.cli.runs import DryRun, RunFolder, run_folder
 
 if TYPE_CHECKING:
-    from sspe.core.catalog import Catalog
     from sspe.front.cli.terminal import Terminal
-    from sspe.session.history.blame import Blame, Blamed
-
-NAMED_TASKS = 3
 
 
 @from_config("run")
 def log(terminal: "Terminal", run: RunFolder = None) -> None:
     """List a run's entries: what each tried, fixed and broke. A star marks a new skill."""
     from sspe.session.history.log import logged
+    from sspe.session.narration import in_full
     from sspe.store.folder import Run
 
     with Run(run_folder(run), reader=True) as opened:
-        entries = [logged(opened, entry) for entry in opened.journal.entries()]
-    terminal.data({"entries": [entry.model_dump() for entry in entries]})
+        entries, catalog = list(opened.journal.entries()), opened.catalog
+        terminal.data({"entries": [logged(opened, entry).model_dump() for entry in entries]})
     for entry in entries:
-        terminal.say(f"{'*' if entry.committed else ' '} {entry.text}", "green" * entry.committed)
+        title, *details = in_full(entry, catalog)
+        terminal.say(f"{'*' if entry.changed else ' '} {title}", "green" * entry.changed)
+        for sentence in details:
+            terminal.say(f"    {sentence}")
 
 
 @from_config("run")
@@ -72,7 +70,7 @@ def blame(
     options: dict[str, Any],
     run: RunFolder = None,
     test: Annotated[
-        bool, typer.Option("--test", help="Run the skill without each line, to see who needs it.")
+        bool, typer.Option("--test", help="Run the skill without each line, to see what needs it.")
     ] = False,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="With --test: only N varied tasks.")
@@ -80,8 +78,8 @@ def blame(
     dry_run: DryRun = False,
 ) -> None:
     """Show why each line of the skill is there. With --test, find the tasks that need it."""
+    from sspe.front.cli.blame_output import show_blame, show_cost
     from sspe.front.cli.show import show_estimate
-    from sspe.front.wording import dollars
     from sspe.runtime.blocking import run_blocking
     from sspe.session.evaluate import select
     from sspe.session.history.blame import ablate, blame_of, estimate_test, tasks_to_test
@@ -90,48 +88,16 @@ def blame(
     if not (test or dry_run):
         with Run(run_folder(run), terminal, reader=True) as opened:
             opened.mention_edits()
-            return _show_blame(terminal, blame_of(opened), opened.catalog)
+            return show_blame(terminal, blame_of(opened), opened.catalog)
     with select([], run_folder(run), options, terminal, dry=dry_run) as selection:
         selection.session.run.mention_edits()
         tasks = tasks_to_test(selection, limit)
         cost = estimate_test(selection, tasks)
         if dry_run:
             return show_estimate(terminal, cost)
-        terminal.note(
-            f"This takes about {cost.rollouts:,} executions ({dollars(cost.cost)}) if few lines "
-            f"matter, and {cost.rollouts_high:,} ({dollars(cost.cost_high)}) if all do."
-        )
+        show_cost(terminal, cost)
         found, opened = run_blocking(ablate(selection, tasks)), selection.session.run
-        return _show_blame(terminal, blame_of(opened, found), opened.catalog)
-
-
-def _show_blame(terminal: "Terminal", found: "Blame", catalog: "Catalog") -> None:
-    from sspe.core.data import counted
-    from sspe.front.cli.show import shortened
-    from sspe.front.wording import LINE_USES, NOT_NEEDED
-    from sspe.session.narration import few
-
-    def named(identities: Sequence[str]) -> str:
-        tasks = map(catalog.task, identities)
-        return few([task.id or f'"{shortened(task.text, 40)}"' for task in tasks], NAMED_TASKS)
-
-    def row(line: "Blamed") -> list[object]:
-        need = f"{LINE_USES[line.verdict]} {named(line.need.tasks)}"
-        return [line.added_by, line.line, line.text, *([need] if found.tested else [])]
-
-    terminal.data(found)
-    for path, lines in groupby(found.lines, lambda line: line.path):
-        header = ["Added by", "Line", path, *(["Without it"] if found.tested else [])]
-        terminal.table(header, map(row, lines))
-        terminal.say()
-    learnt = sorted((x for x in found.lines if x.entry and x.text.strip()), key=lambda x: x.entry)
-    for line in {(x.entry, x.diagnosis): x for x in learnt}.values():
-        tasks = f" Written for: {named(line.origin.tasks)}." if line.tasks else ""
-        terminal.say(f"{line.added_by.capitalize()}: {line.diagnosis.rstrip('.')}.{tasks}")
-    if found.tested:
-        terminal.say(f"\nTested on {counted(found.tested, 'task')}. {NOT_NEEDED}")
-    else:
-        terminal.say("\nTo find the tasks that need each line, add --test.")
+        return show_blame(terminal, blame_of(opened, found), opened.catalog)
 
 
 @from_config("run")
@@ -206,18 +172,23 @@ def report(
     ] = False,
 ) -> None:
     """Write one HTML page on a run, finished or not. It works offline."""
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out must name an .html file, not {out}.")
+    terminal.data({"path": str(write_report(terminal, run_folder(run), out, full=full))})
+
+
+def write_report(
+    terminal: "Terminal", folder: Path, out: Path | None = None, *, full: bool = False
+) -> Path:
     from sspe.front.report import render
     from sspe.store.folder import Run
     from sspe.store.skill_files import write_file
 
-    folder = run_folder(run)
     target = (out or folder / "report.html").expanduser()
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out must name an .html file, not {target}.")
     with Run(folder, reader=True) as opened:
         write_file(target, render(opened, full=full).encode())
-    terminal.data({"path": str(target)})
     terminal.say(f"The report is at {target.resolve().as_uri()}")
+    return target
 
 
 COMMANDS = (check, log, diff, blame, rollback, export, report)

@@ -3,11 +3,11 @@
 import re
 from typing import TypeVar
 
-from sspe.core.data import counted, percent
+from sspe.core.data import counted, dollars, percent
 from sspe.core.stats import ChangeSummary
 from sspe.front.cli.terminal import Terminal
-from sspe.front.wording import dollars, spend_line
-from sspe.session.narration import task_costs
+from sspe.front.wording import caveat, spend_line
+from sspe.session.narration import KINDS, task_costs
 from sspe.session.results import NO_GROUP, BeforeAndAfter, Estimate, Evaluation, Evolution, Fix
 
 FAILURES_SHOWN, GUARDS_SHOWN, GROUPS_SHOWN, LINES_SHOWN = 5, 20, 6, 8
@@ -45,13 +45,20 @@ def show_evolution(terminal: Terminal, result: Evolution) -> None:
     """The last screen of a run."""
     terminal.data(result)
     terminal.say()
-    if scores := result.held_out or result.in_sample:
+    scores = result.held_out or result.in_sample
+    kind = "held-out" if result.held_out else "in-sample"
+    if scores and result.diff:
         show_scores(terminal, "Held out" if result.held_out else "In-sample", scores)
         terminal.say()
+    elif scores:
+        tasks = counted(scores.tasks, f"{kind} task")
+        terminal.say(f"The skill is unchanged. It passes {percent(scores.after)} of {tasks}.")
     if result.diff:
         _show_changed_lines(terminal, result.diff, LINES_SHOWN)
-        kinds = (f"; {kind} won {counted(n, 'time')}" for kind, n in result.kinds.items())
-        terminal.say(f"Kept {counted(result.commits, 'change')}{''.join(kinds)}.")
+        kinds = ", ".join(f"{count} by {KINDS[won]}" for won, count in result.kinds.items())
+        terminal.say(f"Kept {counted(result.commits, 'change')}{kinds and f': {kinds}'}.")
+    if result.diff and not scores:
+        terminal.say("There is no held-out score. sspe status shows what still fails.")
     if result.diff and result.per_task:
         terminal.say(f"A task takes {task_costs(result.per_task)}.")
     terminal.say(f"Spent: {spend_line(result)}.")
@@ -66,7 +73,10 @@ def show_evolution(terminal: Terminal, result: Evolution) -> None:
 
 
 def _show_changed_lines(terminal: Terminal, diff: str, most: int) -> None:
-    lines = [line for line in diff.splitlines() if re.match(r"(?!\+\+\+ b/|--- a/)[-+].", line)]
+    """Show the first lines that differ, under their files' names if there are several."""
+    lines = [line for line in diff.splitlines() if re.match(r"(?!--- a/)[-+].", line)]
+    headers = [line for line in lines if line.startswith("+++ b/")]
+    lines = [f"@ {x[6:]}" if x in headers else x for x in lines[len(headers) == 1 :]]
     terminal.diff(diff if terminal.verbose else "\n".join(line[:160] for line in lines[:most]))
     if lines[most:] and not terminal.verbose:
         terminal.say(f"And {counted(len(lines) - most, 'more line')}; --verbose shows all.", "dim")
@@ -75,8 +85,7 @@ def _show_changed_lines(terminal: Terminal, diff: str, most: int) -> None:
 def show_scores(terminal: Terminal, title: str, scores: BeforeAndAfter) -> None:
     def row(name: str, c: ChangeSummary) -> list[object]:
         change = f"{100 * (c.after - c.before):+.0f} ({100 * c.low:+.0f} to {100 * c.high:+.0f})"
-        chance = "could be chance" if c.could_be_chance and c.after != c.before else ""
-        return [name, c.tasks, percent(c.before), percent(c.after), change, chance]
+        return [name, c.tasks, percent(c.before), percent(c.after), change, caveat(c)]
 
     groups = _with_total(scores.groups, scores)
     if len(groups) > GROUPS_SHOWN + 1 and not terminal.verbose:
@@ -103,7 +112,7 @@ def show_evaluation(terminal: Terminal, result: Evaluation) -> None:
     terminal.data(result)
     groups = _with_total(result.groups, result)
     rows = ([name, g.tasks, f"{g.accuracy:.1%}", f"{g.soft:.3f}"] for name, g in groups)
-    terminal.table(["Group", "Tasks", "Accuracy", "Secondary"], rows)
+    terminal.table(["Group", "Tasks", "Accuracy", "Mean score"], rows)
     if failures := [task for task in result.results if not task.passed]:
         terminal.say(f"\n{len(failures)} failed (--json lists every task):")
         rows = (

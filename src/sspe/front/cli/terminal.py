@@ -76,7 +76,10 @@ class Terminal:
                 table.add_column(self._text(name), overflow="fold")
             for row in rows:
                 table.add_row(*(self._text(str(cell)) for cell in row))
-            self._out.print(table)
+            for line in self._out.render_lines(table, pad=False):
+                row_text = Text.assemble(*((part.text, part.style or "") for part in line))
+                row_text.rstrip()  # padding would wrap in a narrower window, or in a pasted copy
+                self._out.print(row_text, soft_wrap=True)
 
     def data(self, value: Any) -> None:
         """The result, for programs: one line of JSON, with --json only."""

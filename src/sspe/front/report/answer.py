@@ -9,6 +9,7 @@ from sspe.front.report.reading import Reading
 from sspe.front.report.steps import StepView
 from sspe.front.report.timeline import Timeline
 from sspe.session.advice import why_nothing_committed
+from sspe.session.narration import doubled
 from sspe.session.results import before_and_after
 from sspe.session.settings import Settings
 from sspe.session.setup import with_writer
@@ -35,6 +36,9 @@ class Answer:
         self.lower = {name: group for name, group in groups.items() if _is_lower(group)}
         self.surely_lower = [name for name, group in self.lower.items() if _is_surely_lower(group)]
         self.lost = {p.task for p in pairs if p.parent.hard > p.candidate.hard and not self.stale}
+
+        self.a_task = run.board.cost_change(None if self.stale else measured)
+        self.doubled = doubled(self.a_task, run.entries[0].skill)
 
         # The changes that were kept.
         kept = [(step, step.kept) for step in steps if step.kept]
@@ -90,5 +94,6 @@ def _advice(run: Reading) -> str:
     explained = run.waiting or run.status.conflicts or run.settings["method"] == "static"
     if not run.status.steps or run.status.commits or explained:
         return ""
-    settings = Settings(**{name: run.settings[name] for name in ("model", "gate", "writer")})
+    names = ("model", "gate", "writer", "agent", "project")
+    settings = Settings(**{name: run.settings.get(name) for name in names})
     return why_nothing_committed(run.entries, with_writer(settings))

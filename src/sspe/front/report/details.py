@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from sspe.core.data import Task
 from sspe.core.entries import Pair
+from sspe.core.rote import quoted
 from sspe.core.secrets import redact
 from sspe.core.skill import DESCRIPTION, Skill
 from sspe.core.text import clip
@@ -96,6 +97,8 @@ class Details:
         run, latest = self.run, self.timeline.latest
         placements, now = run.catalog.placements, run.scores(run.entries[-1].skill)
         sides = (task for c in run.status.conflicts for task in (*c.new, *c.old))
+        failed = {task for task, score in latest.items() if score < 1 and task not in now}
+        by_rote = quoted(run.current, list(map(run.catalog.task, failed)))  # so no step runs them
         return {
             "worse": self.answer.worse_tasks,
             "lost": self.answer.lost,
@@ -106,7 +109,8 @@ class Details:
             "broke": {p.task for step in steps for r in step.revisions for p in r.broke},
             "fails": {task for task, score in now.items() if score < 1},
             "passes": {task for task, score in now.items() if score == 1},
-            "failed": {task for task, score in latest.items() if score < 1 and task not in now},
+            "failed": failed - by_rote,
+            "quoted": by_rote,
             "passed": {task for task, score in latest.items() if score == 1 and task not in now},
             "held_out": {task for task, place in placements.items() if place.role == "held_out"},
             "retired": {t for t, p in placements.items() if p.retired and not p.task.erased},
@@ -209,8 +213,7 @@ class Details:
         for line in run.blame.lines:
             if (line.entry, line.origin) not in self.origins:
                 entry = run.entries[line.entry]
-                audits = entry.admitted.audits if entry.admitted else ()
-                fixed = [pair.task for audit in audits for pair in audit.fixed]
+                fixed = [pair.task for pair in entry.admitted.fixed] if entry.admitted else []
                 before, after = map(run.board.under, (line.origin.skill, entry.skill))
                 cases: list[list[object]] = [
                     [task, *(self._reply(side[task].refs[0]) for side in (before, after))]

@@ -10,6 +10,7 @@ const TAGS = {
   suspect: ["Suspect", "warn"],
   fails: ["Fails", "bad"],
   failed: ["Failed earlier", "plain"],
+  quoted: ["Quoted in the skill", "plain"],
   passes: ["Passes", "good"],
   passed: ["Passed earlier", "plain"],
   retired: ["Retired", "plain"],

@@ -28,10 +28,9 @@ class Revision:
             tally.tested += len(audit.pairs) + len(audit.held)
             tally.fixed += len(audit.fixed)
             tally.broke += len(audit.broke)
-        broke = {pair.task: pair for audit in attempt.audits for pair in audit.broke}
-        self.broke = list(broke.values())
+        self.broke, self.tested = attempt.broke, attempt.tested
+        broke = {pair.task for pair in self.broke}
         pairs = {pair.task: pair for audit in attempt.audits for pair in audit.pairs}
-        self.tested = {*pairs, *(task for audit in attempt.audits for task in audit.held)}
         harm = verdict.cause == Cause.HARM if verdict.cause else bool(broke)
         self.stopped: bool = harm and not verdict.admitted
         # Any other try starts again from the parent.
@@ -47,7 +46,7 @@ class Revision:
         self.mended = [
             Pair(task=t, parent=had_broken[t], candidate=after[t]) for t in mended if t in after
         ]
-        self.fixed = [p for audit in attempt.audits for p in audit.fixed if p.task not in mended]
+        self.fixed = [pair for pair in attempt.fixed if pair.task not in mended]
         is_repair = bool(self.repairs or entry.findings.slipped)
         self.noun: str = "Repair" if is_repair else "Revision"
         number = 1 + sum(one.noun == self.noun for one in earlier)
@@ -69,14 +68,12 @@ class StepView:
         self.falls = timeline.falls.get(entry.number, {})
         self.kept = kept = next((revision for revision in self.revisions if revision.kept), None)
         self.broke = kept.broke if kept else []
-        self.fixed = {pair.task for a in kept.attempt.audits for pair in a.fixed} if kept else set()
+        self.fixed = {pair.task for pair in kept.attempt.fixed} if kept else set()
         # The owner's lines that its change takes out, or will if it is approved.
         self.removed = entry.admitted.removed if entry.admitted and (kept or self.waits) else ()
         self.untested = entry.changed and not (kept and kept.tested)
         self.stopped = [revision for revision in self.revisions if revision.stopped]
-        self.repaired = bool(
-            kept and kept.repairs and (kept.repairs.attempt.verdict.cause or kept.mended)
-        )
+        self.repaired = bool(kept and kept.repairs and (kept.mended or not kept.broke))
 
     @property
     def events(self) -> dict[tuple[str, str], Tally]:

@@ -2,23 +2,19 @@
 
 import html
 import time
-from collections import defaultdict
-from datetime import UTC, datetime
-from functools import cache, lru_cache
+from collections import Counter, defaultdict
+from functools import lru_cache
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jinja2
-
-from sspe.core.data import counted
-from sspe.core.entries import Attempt, Pair
-from sspe.core.secrets import redact, secrets
+from sspe.core.entries import Attempt
+from sspe.core.secrets import secrets
 from sspe.core.skill import unified_diff
 from sspe.core.stats import compare_pairs
 from sspe.core.text import headline
 from sspe.front.report import render
-from sspe.front.wording import printable
+from sspe.front.templates import environment
 from sspe.session.live.feed import Feed
 from sspe.session.live.following import Progress
 from sspe.session.narration import doubled
@@ -31,6 +27,7 @@ CAUSES = {  # where a step's own reason is in the words of its gate
     "no_bank": "there are no tasks yet to test a change on",
     "nothing_fails": "no reply was wrong",
 }
+HELPERS = {"unified_diff": unified_diff, "doubled": doubled, "compare_pairs": compare_pairs}
 WRONG_TOKEN = (
     "This page needs the server's token. Reload it, type any user name, and give the token as the "
     "password. Whoever started the server has it, as SSPE_TOKEN."
@@ -63,7 +60,10 @@ def overview(folder: Path, erasures: int, asked: Asked, progress: Progress) -> s
     feed = _feed(folder, erasures)
     feed.refresh()
     run, waiting, head = feed.run, feed.approvals.numbers(), feed.run.journal.head()
-    return _template().render(
+    page = environment("server", *secrets()).get_template("page.jinja", globals=HELPERS)
+    return page.render(
+        MAX_SHOWN=MAX_SHOWN,
+        CAUSES=CAUSES,
         name=folder.name,
         nonce=token_hex(),
         asked=asked,
@@ -76,7 +76,7 @@ def overview(folder: Path, erasures: int, asked: Asked, progress: Progress) -> s
         waiting=len(waiting),
         changes=[feed.approvals.find(number) for number in waiting[:MAX_SHOWN]],
         replies=feed.replies(asked.search, MAX_SHOWN),
-        evidence=lambda attempt: _evidence(run, attempt),
+        by_group=lambda attempt: _by_group(run, attempt),
     )
 
 
@@ -86,47 +86,18 @@ def _feed(folder: Path, erasures: int) -> Feed:
     return Feed(Run(folder, reader=True))
 
 
-def _evidence(run: Run, attempt: Attempt) -> dict[str, Any]:
-    """Sum up a change's audits by the user's own groups, with each task counted once."""
-    catalog = run.catalog
-    groups: dict[str, dict[str, dict[str, Pair]]] = defaultdict(lambda: defaultdict(dict))
-    total: dict[str, dict[str, Pair]] = defaultdict(dict)
-    for audit in (audit for audit in attempt.audits if audit.pairs):
-        like = f"Tasks like \u201c{headline(catalog.task(audit.pairs[0].task).text, 50)}\u201d"
-        for side, pairs in {"ran": audit.pairs, "fixed": audit.fixed, "broke": audit.broke}.items():
-            for pair in pairs:
-                group = catalog.task(pair.task).group or (like if catalog.discover else "No group")
-                groups[group][side][pair.task] = total[side][pair.task] = pair
-    ran, fixed, broke = (list(total[side].values()) for side in ("ran", "fixed", "broke"))
-    return {
-        "groups": groups,
-        "ran": ran,
-        "fixed": fixed,
-        "broke": broke,
-        "seen": len(total["fixed"].keys() & attempt.shown),
-        "could_be_chance": not ran or compare_pairs(ran).could_be_chance,
-    }
-
-
-@cache
-def _template() -> jinja2.Template:
-    hidden = secrets()
-
-    def as_shown(text: str) -> str:
-        return printable(redact(text, hidden).replace("\r\n", "\n"))
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sspe.front", "server"),
-        autoescape=True,
-        finalize=lambda value: as_shown(value) if type(value) is str else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"unified_diff": unified_diff, "MAX_SHOWN": MAX_SHOWN, "CAUSES": CAUSES}
-    environment.globals["doubled"] = doubled
-    environment.filters |= {
-        "counted": counted,
-        "date": lambda time: f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC",
-    }
-    return environment.get_template("page.jinja")
+def _by_group(run: Run, attempt: Attempt) -> dict[str, Counter[str]]:
+    """Count a change's tried, fixed and broken tasks by the user's own groups."""
+    catalog, names = run.catalog, dict[str, str]()
+    for audit in attempt.audits:
+        tasks = [*(pair.task for pair in (*audit.fixed, *audit.pairs)), *audit.held]
+        for task in tasks:
+            like = f"Tasks like \u201c{headline(catalog.task(tasks[0]).text, 50)}\u201d"
+            names[task] = catalog.task(task).group or (like if catalog.discover else "No group")
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for name in names.values():
+        groups[name]["tried"] += 1
+    for side, pairs in (("fixed", attempt.fixed), ("broke", attempt.broke)):
+        for pair in pairs:
+            groups[names[pair.task]][side] += 1
+    return groups

@@ -153,10 +153,10 @@ async def _validate(step: Step, candidate: Skill, edits: list[Edit], suite: list
         audits = await PaperGate(step.rollouts).audit(step.skill, candidate, suite)
         net = sum(audit.net for audit in audits)
         verdict = (
-            Verdict(admitted=True, reason="it gains on the bank", basis="bank")
+            Verdict(admitted=True, reason="it gains in its tests", basis="bank")
             if net > 0
             else Verdict(
-                admitted=False, reason=f"it loses {-net} net" if net else "it gains nothing"
+                admitted=False, reason=f"it loses {-net} on balance" if net else "it gains nothing"
             )
         )
     summary = "; ".join(f"{edit.op}: {(edit.text or edit.target)[:60]}" for edit in edits)

@@ -14,7 +14,7 @@ from sspe.methods.operators import form_faults
 from sspe.methods.rewrite import rewrite_operators
 from sspe.methods.step import Step, Update
 
-NO_BANK = "no capability of this batch is confirmed: it has no bank yet"
+NO_BANK = "no task can test a change yet"
 
 
 class Gate(ABC):

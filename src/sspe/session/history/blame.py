@@ -28,6 +28,7 @@ from sspe.session.results import Estimate
 from sspe.store.folder import Run
 
 Authors = dict[str, list[tuple[str, int]]]  # path -> each line, with the entry that added it
+EXAMPLE = "A task was copied in, as a worked example"
 SENTENCE = 300  # characters
 RUNS_A_TASK, RUNS_A_LINE = 6, 7  # to find the lines that matter
 
@@ -72,10 +73,15 @@ def blame_of(run: Run, ablation: Ablation | None = None, entries: Sequence[Entry
     steps = {one.sealed: one.entry for _, one in journal.read("decision", Review)}
     ablation = ablation or Ablation.latest(journal, current) or Ablation(tasks=0, lines=[])
     needs, lines = dict(ablation.lines), []
+    inputs = {" ".join(task.text.split()): task.identity for task in catalog.tasks()}
     for path in sorted(versions[current], key=lambda path: (path != MAIN, path)):
         for line, (text, number) in enumerate(versions[current][path], 1):
             entry, need = entries[number], needs.get((path, line), Need(use="untested"))
-            origin = _origin(run, entries[steps.get(number, number)], text)
+            step = entries[steps.get(number, number)]
+            origin = _origin(run, step, text)
+            question, arrow, _ = text.rpartition(" ->")
+            if step.admitted and arrow and question in inputs:
+                origin = Origin(EXAMPLE, (inputs[question],), step.parent)
             found = Blamed(
                 path=path,
                 line=line,
@@ -124,7 +130,7 @@ def _origin(run: Run, entry: Entry, text: str) -> Origin:
         said = f"{cause} {counted(len(broke), 'task')}, so: {attempts[first].summary}"
         return Origin(said, broke, attempts[first - 1].skill if first else entry.parent)
     failed = tuple(findings.diagnoses) or tuple(s.task for s in entry.batch if not s.mark.hard)
-    said = entry.admitted.summary if entry.admitted else findings.reason
+    said = attempts[first].summary if entry.admitted else findings.reason
     diagnoses = Counter(filter(None, findings.diagnoses.values()))
     return Origin(max(diagnoses, key=diagnoses.__getitem__, default=said), failed, entry.parent)
 

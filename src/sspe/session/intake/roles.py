@@ -64,7 +64,7 @@ def describe_roles(new: list[Placement], catalog: Catalog, *, banks: bool) -> It
         yield f"Learning and testing on all {len(new)} tasks: every figure is in-sample."
         return
     roles = Counter(placement.role for placement in new)
-    bank = f"{roles['bank']} bank, " if roles["bank"] or banks else ""
+    bank = f"{roles['bank']} only for tests, " if roles["bank"] or banks else ""
     shares = f"{roles['stream']} to learn from, {bank}{roles['held_out']} held out"
     yield f"{counted(len(new), 'new task')}: {shares}."
     if not catalog.placements and not roles["held_out"]:

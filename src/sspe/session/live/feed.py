@@ -116,8 +116,7 @@ class Feed:
             self.fruitless = None
         elif entry.calls or not self.fruitless:  # a step that asked no model says less of why
             self.fruitless = entry
-        audits = (audit for attempt in entry.findings.attempts for audit in attempt.audits)
-        fixed = [pair.task for audit in audits for pair in audit.fixed]
+        fixed = [pair.task for attempt in entry.findings.attempts for pair in attempt.fixed]
         placements = self.run.catalog.placements
         for key in (*(seen.task for seen in entry.batch), *fixed, *entry.findings.filed):
             if placements[key].task.pinned:

@@ -34,7 +34,7 @@ SKIPS = {
     Cause.NO_BANK: "skipped, as none of these tasks can be run again and scored",
     Cause.CONFLICT: "skipped, as the failures are in conflict with older tasks. sspe status shows "
     "both sides, and sspe retire drops those that no longer hold",
-    Cause.RESTING: "skipped, as the last proposals for such tasks all missed",
+    Cause.RESTING: "skipped, as the last changes for such tasks all missed",
     Cause.BUDGET: "skipped, as the default budget is spent. --max-rollouts sets another",
 }
 

@@ -1,13 +1,12 @@
-"""When a run worked, for how long, and what one task takes."""
+"""When a run worked, and for how long."""
 
-from sspe.core.costs import CostChange, TaskCost
 from sspe.front.report.reading import Reading
-from sspe.session.narration import doubled
 
 PAUSE = 1800  # seconds in which nothing finished or began
+UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 
 
-class Spending:
+class Duration:
     def __init__(self, run: Reading) -> None:
         self.began = run.entries[0].time  # None: stored by a release that kept no times
         times = [entry.time for entry in run.entries if entry.time]
@@ -23,12 +22,10 @@ class Spending:
             pauses += start - self.ended if start - self.ended > PAUSE else 0
             self.ended = max(self.ended, end)
         self.seconds, self.paused = self.ended - min(times, default=0) - pauses, bool(pauses)
-        self.a_task = None  # under the starting skill and the measured one
-        if measured := run.measurement:
-            before = [run.outcome(pair.parent.ref).execution for pair in measured.pairs]
-            after = [run.outcome(pair.candidate.ref).execution for pair in measured.pairs]
-            skill = run.skill(run.entries[measured.entry].skill)
-            self.a_task = CostChange(
-                before=TaskCost.of(run.start, before), after=TaskCost.of(skill, after)
-            )
-        self.doubled = doubled(self.a_task, run.entries[0].skill)
+
+    def __str__(self) -> str:
+        left, said = round(self.seconds), list[str]()
+        for unit, size in UNITS.items():
+            whole, left = divmod(left, size)
+            said += [f"{whole} {unit}"] * bool(whole or said)
+        return " ".join(said[:2]) or "under 1 s"
