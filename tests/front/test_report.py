@@ -490,10 +490,13 @@ def test_past_its_size_it_says_what_it_left_out_and_how_to_get_it(cli, monkeypat
     assert data(full=True) == whole
 
 
-def test_a_task_that_the_skill_quotes_is_not_listed_as_a_failure(cli):
+def test_a_task_that_the_skill_quotes_is_no_failure_and_leads_its_line(cli):
     assert cli("demo", "--replay", "--run", "run").status == 0
     assert "shelves-01" in tagged("quoted") - tagged("failed")
     assert "The skill quotes 48 tasks" in words("tasks")
+    found, line = data(), re.search(r"Orchard Street -&gt;.*?data-cases=\"(.*?)\"", page_of(), re.S)
+    first = next(task for task in found["tasks"] if task["key"] == found["cases"][line[1]][0][0])
+    assert found["texts"][first["input"]] == "Orchard Street"
 
 
 def test_a_repair_that_mended_nothing_is_not_counted_as_one():

@@ -223,7 +223,8 @@ class Details:
                     if task in self._listed
                 ]
                 key = f"line-{self.origins[line.entry, line.origin]}"
-                found[key] = sorted(cases, key=len, reverse=True)
+                own = int(len(line.origin.tasks) == 1)  # as a worked example has
+                found[key] = cases[:own] + sorted(cases[own:], key=len, reverse=True)
         return found
 
 
