@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from sspe.core.events import Event
 from sspe.front.cli import app
+from sspe.front.cli.frame import usage
 from sspe.readers.tasks import names, times
 from sspe.research.study.results import BenchResult
 from sspe.session.check.results import CheckResult
@@ -183,10 +184,7 @@ def _summary(taken):
 
 
 def _usage(parameter):
-    if parameter.param_type_name == "argument":
-        name = parameter.metavar or parameter.name.upper()
-        return name if parameter.required or name.startswith("[") else f"[{name}]"
-    return parameter.get_help_record(CONTEXT)[0]
+    return usage(parameter, CONTEXT)
 
 
 def _meaning(parameter):

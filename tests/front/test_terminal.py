@@ -6,12 +6,14 @@ import shlex
 from pathlib import Path
 
 import pytest
+import typer
 from places import TESTS
 from world import TOPICS, Says, World, agent, edit, make_tasks, oldest, skill_reply, write_tasks
 
 import sspe
 from sspe.core.costs import CostChange, TaskCost
 from sspe.core.entries import Cause, Findings
+from sspe.front.cli import app
 from sspe.front.cli.terminal import Terminal
 from sspe.session.narration import describe, one_line, task_costs
 from sspe.store.folder import Run
@@ -133,7 +135,9 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
     assert "A line above it." in screen.getvalue()
 
 
-@pytest.mark.parametrize(("words", "count"), [((), 5), (("evolve",), 8), (("fix",), 8)])
+@pytest.mark.parametrize(
+    ("words", "count"), [((), 5), (("evolve",), 8), (("fix",), 8), (("check",), 8)]
+)
 def test_help_puts_what_matters_on_top(cli, words, count):
     text = cli(*words, "--help").out
     main, more = text.split("\nMain ")[1].split("\nMore ")
@@ -191,3 +195,10 @@ async def of_parts(skill, task):
 def test_an_agent_that_ignores_the_skill_is_told_of_project():
     options = {"model": World(), "agent": lambda skill, task: "no idea", "projections": 0}
     assert "give --project" in sspe.evolve(unmarked(["amber"]), run="run", **options).advice
+
+
+@pytest.mark.parametrize("command", typer.main.get_command(app).commands)
+def test_help_shows_no_python_type_and_the_commands_own_options_first(cli, command):
+    text = cli(command, "--help").out
+    assert not re.search(r"<(str|int|float|path|list)|x>=|[{}]|\.\.\.\]\.\.\.", text)
+    assert text.index("Main options") < text.index("More options") < text.index("--json ")

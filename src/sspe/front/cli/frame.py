@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from sspe.core.errors import BudgetReached, SspeError
+from sspe.core.errors import BudgetReached, InputError, SspeError
 from sspe.core.options import flag
-from sspe.session.settings import OPTIONS, read_config
+from sspe.session.settings import OPTIONS, make_settings, read_config
 
 if TYPE_CHECKING:
     from sspe.front.cli.terminal import Terminal
@@ -24,7 +24,10 @@ FIRST_DAY = ("demo", "fix", "evolve", "export", "check")
 MAIN_OPTIONS = {
     "evolve": ("run", "skill", "model", "agent", "scorer", "guidance", "max-cost", "dry-run"),
     "fix": ("input", "expected", "feedback", "guard", "skill", "model", "agent", "write"),
+    "check": ("model", "agent", "scorer", "run", "strict", "repair", "new-executor", "markdown"),
 }
+SHARED = "More"  # marks an option that is not the command's own
+METAVARS = {"str": "TEXT", "int": "N", "int range": "N", "float": "NUMBER", "path": "PATH"}
 
 
 def takes(*wanted: str) -> Callable[[Command], Command]:
@@ -41,8 +44,7 @@ def takes(*wanted: str) -> Callable[[Command], Command]:
 def register(app: typer.Typer, *commands: Callable[..., Any]) -> None:
     """A command takes `terminal`, and `options` if marked. It may return an exit status."""
     for command in commands:
-        name = command.__name__.rstrip("_")
-        app.command(name, cls=MainOptionsFirst if name in MAIN_OPTIONS else None)(_framed(command))
+        app.command(command.__name__.rstrip("_"), cls=MainOptionsFirst)(_framed(command))
 
 
 class FirstDayFirst(TyperGroup):
@@ -52,13 +54,35 @@ class FirstDayFirst(TyperGroup):
 
 
 class MainOptionsFirst(TyperCommand):
+    """Unless MAIN_OPTIONS names them, the main options are the command's own."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*(usage(p, ctx) for p in self.params if _is_argument(p)), "[OPTIONS]"]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        rows = {p.opts[0].lstrip("-"): p.get_help_record(ctx) for p in self.get_params(ctx)}
+        params: dict[str, Any] = {p.opts[0].lstrip("-"): p for p in self.get_params(ctx)}
         rows = {
-            name: (row[0].replace("list[str]", "str"), row[1]) for name, row in rows.items() if row
+            name: (usage(p, ctx), p.help + (f" Default: {p.default}." if p.default else ""))
+            for name, p in params.items()
         }
-        main = [self.params[0].opts[0], *MAIN_OPTIONS[self.name or ""]]
-        _write_sections(formatter, rows, main, "options")
+        own = [n for n, p in params.items() if p.rich_help_panel != SHARED and n != "help"]
+        arguments = [name for name in own if _is_argument(params[name])]
+        chosen = MAIN_OPTIONS.get(self.name or "")
+        _write_sections(formatter, rows, [*arguments, *chosen] if chosen else own, "options")
+
+
+def usage(parameter: Any, ctx: Any) -> str:
+    """Return an argument or option as it is typed, with no Python type."""
+    if _is_argument(parameter):
+        name = parameter.metavar or parameter.name.upper()
+        return str(name if parameter.required or name.startswith("[") else f"[{name}]")
+    flags, _, kind = parameter.get_help_record(ctx)[0].removesuffix(">").partition(" <")
+    kind = kind.removeprefix("list[").removesuffix("]")
+    return f"{flags} {METAVARS.get(kind, kind)}".strip()
+
+
+def _is_argument(parameter: Any) -> bool:
+    return bool(parameter.param_type_name == "argument")
 
 
 def _write_sections(formatter: Any, rows: dict[str, Any], main: Sequence[str], noun: str) -> None:
@@ -70,6 +94,8 @@ def _write_sections(formatter: Any, rows: dict[str, Any], main: Sequence[str], n
 
 def _framed(command: Callable[..., Any]) -> Callable[..., None]:
     names: list[str] = getattr(command, "option_names", [])
+    configured: tuple[str, ...] = getattr(command, "from_config", ())
+    reads_config = (names or configured) and not getattr(command, "ignores_config", False)
     own = inspect.signature(command).parameters
 
     def framed(*, as_json: bool, debug: bool, verbose: bool = False, **values: Any) -> None:
@@ -78,9 +104,9 @@ def _framed(command: Callable[..., Any]) -> Callable[..., None]:
         terminal = Terminal(as_json=as_json, verbose=verbose)
 
         def call() -> int | None:
-            config = {} if getattr(command, "ignores_config", False) else _config()
+            config = _config() if reads_config else {}
             given = {name: values.pop(name) for name in names}
-            for name in getattr(command, "from_config", ()):
+            for name in configured:
                 values[name] = values[name] or config.get(name)
             if "options" in own:
                 chosen = {
@@ -100,12 +126,12 @@ def _framed(command: Callable[..., Any]) -> Callable[..., None]:
             if n not in ("terminal", "options")
         ),
         *map(_parameter, names),
-        _keyword("as_json", bool, typer.Option("--json", help="Print only JSON."), default=False),
-        _keyword("debug", bool, typer.Option("--debug", help="Show tracebacks."), default=False),
+        _keyword("as_json", bool, "--json", "Print only JSON.", default=False),
+        _keyword("debug", bool, "--debug", "Show tracebacks.", default=False),
     ]
     if "gate" in names:  # it takes steps
-        option = typer.Option("--verbose", "-v", help="Tell each step in full.")
-        parameters.append(_keyword("verbose", bool, option, default=False))
+        about = "Tell each step in full."
+        parameters.append(_keyword("verbose", bool, "--verbose -v", about, default=False))
     framed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     framed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     framed.__doc__ = command.__doc__
@@ -123,29 +149,21 @@ def from_config(*names: str) -> Callable[[Command], Command]:
 
 
 def _config() -> dict[str, Any]:
-    from sspe.core.errors import InputError
-    from sspe.session.settings import make_settings
+    from pydantic import TypeAdapter, ValidationError
 
     config = read_config()
-    own = {name: config.pop(name, None) for name in ("tasks", "skill", "run")}
-    files = [own["tasks"]] if isinstance(own["tasks"], str) else own["tasks"] or []
+    tasks, skill, run = (config.pop(name, None) for name in ("tasks", "skill", "run"))
+    files = [tasks] if isinstance(tasks, str) else tasks or []
+    paths = tuple[list[str], str | list[str] | dict[str, str] | None, str | None]
     try:
         make_settings(config)
-        skill = own["skill"]
-        parts = (
-            skill.values()
-            if isinstance(skill, dict)
-            else skill
-            if isinstance(skill, list)
-            else [skill]
-        )
-        if not isinstance(files, list) or not all(
-            isinstance(p or "", str) for p in (*files, *parts, own["run"])
-        ):
-            raise InputError("tasks, skill and run must be paths in quotes.")
+        if files or skill or run:
+            TypeAdapter(paths).validate_python((files, skill, run))
+    except ValidationError as error:
+        raise InputError("In sspe.toml: tasks, skill and run must be paths in quotes.") from error
     except InputError as error:
         raise InputError(f"In sspe.toml: {error}") from error
-    return config | {"files": files, "skill": own["skill"], "run": own["run"]}
+    return config | {"files": files, "skill": skill, "run": run}
 
 
 def _status(call: Callable[[], int | None], terminal: "Terminal", *, debug: bool) -> int:
@@ -187,12 +205,11 @@ def _parameter(name: str) -> inspect.Parameter:
     """Every option defaults to None, so that a run can tell which ones were given."""
     field = OPTIONS[name]
     shown = "" if field.default in (None, "", False) else f" Default: {field.default}."
-    option = typer.Option(flag(name), help=field.metadata["help"] + shown, show_default=False)
-    return _keyword(name, field.type | None, option, default=None)  # type: ignore[operator]
+    return _keyword(name, field.type | None, flag(name), field.metadata["help"] + shown, None)  # type: ignore[operator]
 
 
-def _keyword(name: str, kind: Any, option: Any, default: Any) -> inspect.Parameter:
-    annotation = Annotated[kind, option]
+def _keyword(name: str, kind: Any, flags: str, about: str, default: Any) -> inspect.Parameter:
+    annotation = Annotated[kind, typer.Option(*flags.split(), help=about, rich_help_panel=SHARED)]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default
     )

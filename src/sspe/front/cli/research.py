@@ -67,9 +67,6 @@ def simulate(
     _show_tables(terminal, analysis.tables(results, worlds))
 
 
-simulate.ignores_config = True  # type: ignore[attr-defined]
-
-
 def _show_tables(terminal: "Terminal", tables: Iterable[tuple[str, list[str], Any]]) -> None:
     for title, header, rows in tables:
         terminal.say(f"\n{title}", "bold")

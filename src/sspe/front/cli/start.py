@@ -85,9 +85,6 @@ def init(
     terminal.say(f"  {go}sspe evolve --dry-run")
 
 
-init.ignores_config = True  # type: ignore[attr-defined]
-
-
 def _config(tasks: str, skill: str | None) -> str:
     lines = [
         "# sspe reads this file when it runs in this folder. A flag overrides what stands here.",
