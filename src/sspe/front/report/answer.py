@@ -95,5 +95,5 @@ def _advice(run: Reading) -> str:
     if not run.status.steps or run.status.commits or explained:
         return ""
     names = ("model", "gate", "writer", "agent", "project")
-    settings = Settings(**{name: run.settings.get(name) for name in names})
+    settings = Settings(**{name: run.settings[name] for name in names if name in run.settings})
     return why_nothing_committed(run.entries, with_writer(settings))
