@@ -94,6 +94,7 @@ def test_the_log_is_the_one_that_its_release_showed(cli, name):
         now = cli("log", "--run", folder, "--json").json["entries"]
         for entry in now:  # it did not yet say how many were tested
             entry["text"] = re.sub(r" of \d+ tested", "", entry["text"])
+            entry["text"] = re.sub(r" and (\d+) more\)", r", +\1)", entry["text"])
             for word, earlier in RENAMED.items():
                 entry["text"] = entry["text"].replace(word, earlier)
         assert [{key: entry[key] for key in then[0]} for entry in now] == then
