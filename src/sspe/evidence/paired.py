@@ -90,6 +90,14 @@ class PairedRun:
                 return list(tasks)
             await self.run(unsure)
 
+    async def lasting(self, tasks: Iterable[str], runs: int = MAX_RUNS) -> list[str]:
+        """Those of the tasks that change the same way in each of so many runs."""
+        while True:
+            tasks = [t for t in tasks if min(self.changes[t]) * max(self.changes[t]) > 0]
+            if not (unsure := [self.tasks[t] for t in tasks if len(self.changes[t]) < runs]):
+                return list(tasks)
+            await self.run(unsure)
+
     def scoring(self, tasks: Iterable[str]) -> int:
         """How many of these tasks have run, and could lose."""
         return sum(self.outcomes[task][0][0].value > 0 for task in tasks if task in self.tasks)

@@ -60,6 +60,10 @@ class Sample:
     def order(self) -> list[Task]:
         return in_turn([self.failing, self.passing, self.unknown])
 
+    @property
+    def mostly_passes(self) -> bool:
+        return len(self.passing) > 2 * len(self.failing)
+
     def weights(self, taken: Collection[str]) -> dict[str, float]:
         weights: dict[str, float] = {}
         for tasks in (self.failing, self.passing, self.unknown):

@@ -144,7 +144,7 @@ class Fixer:
             return self._result(f"{why} {OLD_POLICY}", in_the_way=list(map(_guard, rivals)))
 
         emit(Phase(f"Trying {counted(len(cases), 'case')}"))
-        if not (failing := await still_failing(self.runner, self.skill, cases, pinned=True)):
+        if not (failing := await still_failing(self.runner, self.skill, cases)):
             said = "every case already passes" if cases[1:] else "the case already passes"
             return self._result(f"Nothing to fix: {said}. No guard was run.", fixed=True)
         if skipped := [e.task.label for e in failing if e.outcome.execution.skipped]:
@@ -209,7 +209,7 @@ class Fixer:
 
     async def _fell_short(self, attempt: Attempt, cases: list[Task]) -> tuple[Fix, Skill]:
         draft = self.engine.rollouts.journal.skill(attempt.skill)
-        left = await still_failing(self.runner, draft, cases, pinned=True)
+        left = await still_failing(self.runner, draft, cases)
         reason = f"leaves {counted(len(left), 'case')} failing"
         if len(cases) > 1:
             reason += f" ({few([_guard(episode.task).id for episode in left])})"

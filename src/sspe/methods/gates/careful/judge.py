@@ -15,6 +15,7 @@ from sspe.methods.candidate import Candidate, Goal, Ruling
 from sspe.methods.gates.careful.audits import as_audits, fixed_in, guilty_edit, to_show
 from sspe.methods.gates.careful.conflicts import traded
 from sspe.methods.gates.careful.context import Context, unquoted
+from sspe.methods.gates.careful.pinned import SURE_RUNS
 
 SCREEN = 32  # tasks of one audit, shared among the old capabilities however many they are
 MAX_SCREEN = 12  # of one capability
@@ -120,6 +121,8 @@ class ChangeJudge:
         if self.gained:
             claim = claim._replace(prior=max(claim.prior, REPAIRED))
         gain = await paired.test(sample, claim)
+        if gain.confidence(claim) < LIKELY and sample.mostly_passes:
+            gain = await self._without_slips(paired, gain)
         confidence = gain.confidence(claim)
         if earlier:  # a repair is not about the tasks that the draft before it left alone
             still = {p.task for audit in earlier[-1].audits for p in audit.pairs if not p.change}
@@ -129,9 +132,9 @@ class ChangeJudge:
             state.proposals, state.gains = state.proposals + 1, round(state.gains + confidence, 3)
 
         unseen = paired.comparison((t for t in own if t.identity not in candidate.shown), sample)
-        if not (gain.wins and gain.net > 0):
+        if not (gain.wins and (gain.net > 0 or len(gain.wins) > len(gain.losses))):
             return Verdict(admitted=False, reason="it gains nothing", cause=Cause.NO_GAIN)
-        if confidence < LIKELY:
+        if confidence < LIKELY or gain.net <= 0:
             return UNPROVEN
         if unseen.confidence(HARM) > LIKELY and await self._breaks(paired, unseen):
             return UNPROVEN
@@ -143,6 +146,22 @@ class ChangeJudge:
             basis="unseen" if unseen.wins else "seen",
             strength=f"the gain is about {min(confidence, 0.99):.0%} likely to be real",
         )
+
+    async def _without_slips(self, paired: PairedRun, gain: Comparison) -> Comparison:
+        """Count only the changes that come in run after run, if some fix does.
+
+        Where failures are rare, a passing task stands for many, and one slip would outweigh a fix.
+        """
+        if not self.context.state.noise.reruns_differing:
+            return gain
+        fixed = await paired.lasting(gain.wins)
+        if len(fixed) == 1:
+            fixed = await paired.lasting(fixed, SURE_RUNS)
+        if not fixed:
+            return gain
+        lasting = {*fixed, *await paired.lasting(gain.losses)}
+        runs = {task: paired.changes[task] if task in lasting else [0.0] for task in gain.runs}
+        return Comparison(runs, gain.weights)
 
     async def _breaks(self, paired: PairedRun, found: Comparison) -> bool:
         """Whether more tasks broke than noise explains, and stay broken when run again."""

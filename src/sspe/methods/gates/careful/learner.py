@@ -174,7 +174,7 @@ class Careful(Gate):
             return cleared and context.runner.score(step.skill.digest, task) != 1
 
         due = list(filter(is_due, filter(context.can_run, pinned)))
-        if not (failing := await still_failing(context.runner, step.skill, due, pinned=True)):
+        if not (failing := await still_failing(context.runner, step.skill, due)):
             return None
         current = list(dict.fromkeys(context.handle_of(e.task) for e in failing))
         guards = guards_of(context, [*current, *self._others(current, unreached=True)])

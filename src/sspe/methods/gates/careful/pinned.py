@@ -24,23 +24,15 @@ MAX_GUARDS = 128  # in a run. `sspe fix` runs all that it is given.
 MAX_EXECUTIONS = 3.5  # for each guard, of at least 100, with an agent that repeats itself
 
 
-async def still_failing(
-    runner: Runner, skill: Skill, tasks: Sequence[Task], *, pinned: bool = False
-) -> list[Episode]:
-    """The tasks that fail in most of their runs, each with a failed one.
-
-    A `pinned` task must pass twice for each failure, or luck would pass for a fix.
-    """
+async def still_failing(runner: Runner, skill: Skill, tasks: Sequence[Task]) -> list[Episode]:
+    """Return a failed run of each task that does not pass twice for each failure."""
     runs: dict[str, list[Episode]] = {task.identity: [] for task in tasks}
-    most, penalty, margin = (RUNS if runner.noise.reruns_differ else 1), 1, 2
-    if pinned:
-        most, penalty, margin = 3 * SURE_RUNS, 2, SURE_RUNS
 
     def lead(task: Task) -> int:
-        return sum(1 if episode.passed else -penalty for episode in runs[task.identity])
+        return sum(1 if episode.passed else -2 for episode in runs[task.identity])
 
-    for run in range(most):
-        unsure = [task for task in tasks if abs(lead(task)) < margin]
+    for run in range(3 * SURE_RUNS):
+        unsure = [task for task in tasks if abs(lead(task)) < SURE_RUNS]
         for task, outcome in zip(unsure, await runner.evaluate(skill, unsure, run), strict=True):
             runs[task.identity].append(Episode(task, outcome, skill.digest))
     failing = [task for task in tasks if lead(task) < 0]
@@ -100,7 +92,7 @@ class FixJudge:
 
     async def passing(self, skill: Skill, cases: Sequence[Task]) -> list[Task]:
         """Return the cases that pass under the skill more often than luck explains."""
-        failing = await still_failing(self.context.runner, skill, cases, pinned=True)
+        failing = await still_failing(self.context.runner, skill, cases)
         failed = {episode.task.identity for episode in failing}
         return [case for case in cases if case.identity not in failed]
 
@@ -124,7 +116,7 @@ class FixJudge:
     async def __call__(self, candidate: Candidate, earlier: Sequence[Attempt]) -> Ruling:
         context, runner = self.context, self.context.runner
         paired = PairedRun(runner, candidate.parent, candidate.skill)
-        failing = await still_failing(runner, candidate.skill, self.cases, pinned=True)
+        failing = await still_failing(runner, candidate.skill, self.cases)
         for _ in range(RUNS):
             await paired.run(self.cases)
         if failing:

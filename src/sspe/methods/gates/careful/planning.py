@@ -9,13 +9,13 @@ from sspe.core.likeness import Likeness
 from sspe.core.rote import quoted
 from sspe.core.skill import Skill, unified_diff
 from sspe.core.text import clip
+from sspe.evidence.paired import MAX_RUNS
 from sspe.evidence.sampling import in_turn, varied
 from sspe.methods.candidate import Draft
 from sspe.methods.examples import usable
 from sspe.methods.gates.careful import conflicts
 from sspe.methods.gates.careful.budget import default_budget
 from sspe.methods.gates.careful.context import Context, unquoted
-from sspe.methods.gates.careful.pinned import still_failing
 from sspe.methods.operators import Brief, Filed
 
 MAX_FAILURES, MAX_PASSES, MAX_EARLIER = 24, 16, 64  # in one prompt
@@ -29,6 +29,7 @@ FOR_PROPOSALS = 0.55  # of the budget. The rest is for slips, and capabilities t
 LONGEST_REST = 16  # batches
 CHANGE_LENGTH = 600  # characters
 Failures = dict[str, list[Episode]]  # by capability
+ONLY_SLIPS = "skipped, as the tasks that failed pass when they are run again"
 SKIPS = {
     Cause.NOTHING_FAILS: "skipped, as every task passed",
     Cause.NO_BANK: "skipped, as none of these tasks can be run again and scored",
@@ -88,10 +89,27 @@ async def take_batch(context: Context, filed: Filed) -> Failures | Draft:
             skipped.append(Cause.RESTING)
         elif own.misses and not has_budget(context):
             skipped.append(Cause.BUDGET)
-        else:
+        elif len(context.memory.stream(handle)) <= len(episodes):  # its first batch
+            found[handle] = failed
+        elif failed := await _without_slips(context, handle, failed):
             found[handle] = failed
     cause = max(skipped, key=list(SKIPS).index)
-    return found or Draft(None, SKIPS[cause], cause=cause)
+    slipped = cause == Cause.NOTHING_FAILS and not all(e.passed for e in step.episodes)
+    return found or Draft(None, ONLY_SLIPS if slipped else SKIPS[cause], cause=cause)
+
+
+async def _without_slips(context: Context, handle: str, failed: list[Episode]) -> list[Episode]:
+    """Where failures are rare, keep those that come in every run. Slips are not worth a call."""
+    runner, tasks = context.runner, context.evidence(handle)
+    if not (runner.noise.reruns_differ and context.sample(tasks).mostly_passes):
+        return failed
+    failing = [episode.task for episode in failed if episode.task in tasks]
+    slips = set[str]()
+    for run in range(MAX_RUNS):
+        outcomes = await runner.evaluate(context.step.skill, failing, run)
+        slips |= {t.identity for t, o in zip(failing, outcomes, strict=True) if o.score.hard}
+        failing = [task for task in failing if task.identity not in slips]
+    return [episode for episode in failed if episode.task.identity not in slips]
 
 
 def _record_failures(context: Context, handle: str, failed: Sequence[Episode]) -> None:
@@ -131,7 +149,7 @@ async def open_failures(context: Context) -> Failures:
             break
         # The more noise there is, the more slips get past the audits, and need the budget's end.
         mostly_fails = _failing_share(context, handle) > 0.5
-        share = 1 - 2 * state.noise.rate if mostly_fails else 0
+        share = (1 if mostly_fails else 0.7) - 2 * state.noise.rate
         if not has_budget(context, max(share, FOR_PROPOSALS)):
             continue
         waiting = set(own.failing) - set(own.declined)
@@ -144,9 +162,7 @@ async def open_failures(context: Context) -> Failures:
         failed = conflicts.uncontested(
             context, handle, [e for e in ran if not (e.passed or e.outcome.execution.skipped)]
         )
-        if len(failed) <= MAX_FAILURES // 3:  # a few may all be slips, not worth a call
-            failed = await still_failing(runner, step.skill, [e.task for e in failed])
-        if failed:
+        if failed := await _without_slips(context, handle, failed):
             conflicts.add_suspects(own, failed, context.evidence(handle))
             return {handle: failed}
     return {}
