@@ -190,6 +190,11 @@ class MethodOptions:
         return self.owner_lines or self.rules.owner_lines
 
     @property
+    def writes_rules(self) -> bool:
+        """Whether a model writes the skill. Otherwise the host adds worked examples."""
+        return self.writer != "guided"
+
+    @property
     def needs_banks(self) -> bool:
         """Whether some unmarked tasks are set aside for audits, and never taught."""
         return not (self.rules.races and self.method in SSPE_METHODS)

@@ -74,7 +74,7 @@ class LearnerState(BaseModel):
     proposals: int = 0
     gains: float = 0  # proposals that helped, each by how likely that is
     executions: int = 0  # of the default budget
-    examples_lost: int = 0  # races in a row
+    examples_lost: int = 0  # races in a row, in which they also fixed next to nothing
     examples_rested: int = 0  # batches since they last raced
     # Pinned tasks that could not be fixed, by version, each with the tasks that stood in its way
     given_up: dict[str, list[str]] = Field(default_factory=dict)

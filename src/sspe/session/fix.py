@@ -171,8 +171,8 @@ class Fixer:
         """Give the step its model, only now since even the model's check is paid for."""
         engine = self.engine
         self.learner.step.calls.model = engine.evolution_model()
-        guided = self.learner.step.settings.writer == "guided"
-        if guided and not any(case.answers for case in self.cases):
+        writes_rules = self.learner.step.settings.writes_rules
+        if not (writes_rules or any(case.answers for case in self.cases)):
             raise InputError(
                 "The guided writer teaches by expected answers, and no case has one. Give the "
                 "right reply as --expected, or a --model that can write rules."

@@ -23,7 +23,7 @@ class Gate(ABC):
     def __init__(self, step: Step, *, history: bool = True) -> None:
         self.step, self.history = step, history
         self.memory = Memory(step)
-        make = guided_operators if step.settings.writer == "guided" else rewrite_operators
+        make = rewrite_operators if step.settings.writes_rules else guided_operators
         self.archivist, self.reviewer, self.writer = make(step)
 
     @abstractmethod

@@ -14,7 +14,7 @@ DIAGNOSIS_LENGTH, MOMENTUM_LENGTH = 1500, 3000
 
 async def analyse(step: Step, momentum: str) -> tuple[Diagnoses, str]:
     failed = [episode for episode in step.episodes if not episode.passed]
-    if step.settings.writer == "guided" or not failed:
+    if not (failed and step.settings.writes_rules):
         return {episode.task.identity: own_diagnosis(episode) for episode in failed}, momentum
 
     async def diagnose(episode: Episode) -> tuple[str, str]:

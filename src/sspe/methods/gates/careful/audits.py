@@ -52,8 +52,7 @@ def to_show(context: Context, audits: Sequence[Audit], harmed: Sequence[str]) ->
 
 async def guilty_edit(context: Context, paired: PairedRun, broken: Sequence[Task]) -> list[Edit]:
     edits = edits_between(paired.old, paired.new)
-    can_read = context.step.settings.writer != "guided"
-    if len(edits) < 2 or not (broken and can_read):
+    if len(edits) < 2 or not (broken and context.step.settings.writes_rules):
         return []
 
     def version(count: int) -> Skill:

@@ -218,7 +218,7 @@ class ChangeJudge:
             return moved == lost
         self._add_noise(len(moved), len(moved))
         missed = any(state.capability(handle).misses for handle in self.current)
-        guided = self.context.step.settings.writer == "guided"
+        guided = not self.context.step.settings.writes_rules
         return bool(self.previous and (guided or (missed and state.noise.bystanders_flipped)))
 
     async def _moved(self, broken: Sequence[Task]) -> list[Task]:

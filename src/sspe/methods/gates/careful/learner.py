@@ -13,7 +13,7 @@ from sspe.methods.gates.base import Gate
 from sspe.methods.gates.careful import conflicts, planning, review
 from sspe.methods.gates.careful.audits import fixed_in
 from sspe.methods.gates.careful.context import Context
-from sspe.methods.gates.careful.judge import SCREEN, UNPROVEN, ChangeJudge, is_close
+from sspe.methods.gates.careful.judge import SCREEN, SMALL_GAIN, UNPROVEN, ChangeJudge, is_close
 from sspe.methods.gates.careful.pinned import FixJudge, guards_of, still_failing
 from sspe.methods.gates.careful.race import race, race_tasks
 from sspe.methods.operators import Brief, Repair, own_capsules
@@ -126,7 +126,9 @@ class Careful(Gate):
         shared = race_tasks(context, entries, brief, current, self._others(current)[:SCREEN])
         winner, losers = await race(context, entries, shared, current)
         if any("examples" in draft.kind for draft in entries):
-            learner.examples_lost = 0 if "examples" in winner.kind else learner.examples_lost + 1
+            gains = [len(fixed_in(each.audits)) for each in losers if each.kind == "examples"]
+            teach = "examples" in winner.kind or max(gains, default=0) > SMALL_GAIN
+            learner.examples_lost = 0 if teach else learner.examples_lost + 1
         return winner, losers
 
     async def decide(
@@ -153,7 +155,7 @@ class Careful(Gate):
         draft, shown = await review.write_restoration(context, self.writer, slip)
         decision = await self.decide(draft, Goal.RESTORE, current, frozenset(shown), broken)
         # On the same evidence, a writer that has no model can only repeat itself.
-        stuck = decision.skill == self.step.skill and self.step.settings.writer == "guided"
+        stuck = decision.skill == self.step.skill and not self.step.settings.writes_rules
         for own in map(self.learner.capability, current):
             own.failed_restorations += 1
             if stuck or not planning.has_budget(context, share=1):

@@ -187,7 +187,7 @@ def brief(context: Context, failures: Failures, others: Sequence[str], *, new_ta
     )
 
     racing = new_tasks and context.state.examples_take_turn()
-    guided = step.settings.writer == "guided"
+    guided = not step.settings.writes_rules
     hidden = set[str]()
     if racing and step.skill.is_single and not guided and len(of_failing) >= PLENTY:
         taught = [*_taught(of_failing, step.skill), *_taught(of_rest, step.skill)]
