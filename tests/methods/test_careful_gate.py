@@ -24,14 +24,10 @@ def test_it_tells_candidates_apart_where_results_vary(gain, harm, low, high):
     assert low <= sum(is_admitted(str(n), n, kind=kind, **options) for n, kind in trials) <= high
 
 
-def test_it_mends_rare_faults():
-    assert rare_faults(Path("run"), seed=1)[0] >= 3
-
-
-@pytest.mark.xfail(reason="with a noisy agent, this succeeds in about one seed of five")
-def test_it_mends_a_rare_fault_that_is_reported_later():
-    sixth = rare_faults(Path("run"), seed=1)[1]
-    assert sixth
+def test_it_mends_rare_faults_among_slips_and_one_that_is_reported_later():
+    runs = [rare_faults(Path(str(seed)), seed) for seed in range(5)]
+    assert all(mended >= 4 for mended, _ in runs)
+    assert sum(sixth for _, sixth in runs) >= 4
 
 
 def test_reruns_stop_for_a_repeatable_agent_and_return_when_it_wavers():
