@@ -132,6 +132,7 @@ WORLDS = {
     "erosion": World(wipes=0, erosion=0.2, mends=0.3),
     "erosion-noisy": World(agent="noisy", wipes=0, erosion=0.2, mends=0.3),
     "small": World(agent="noisy", groups=3, tasks=30),
+    "few": World(groups=3, tasks=30),
     "many": World(groups=30, tasks=30),
     "large": World(groups=4, tasks=500),
 }

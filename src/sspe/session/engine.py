@@ -92,7 +92,7 @@ class Engine:
             model = make_model(spec, self.settings)
             self._wire(model)
             self.models[key] = RetryingModel(model, self.notify)
-        if here:
+        if here and not callable(spec):  # a function has no key or address that sspe knows of
             self._unchecked.setdefault(self.models[key], True)
         return self.models[key]
 
