@@ -7,7 +7,7 @@ import math
 
 from sspe.core.catalog import Catalog
 
-BASE, FOR_A_ROOT = 700, 83  # for each capability, and for the square root of its tasks
+BASE, FOR_A_ROOT = 820, 60  # for each capability, and for the square root of its tasks
 FOR_A_TASK, OWN, OLDER = 5.5, 12, 76  # in a dear run. The last two are for the root.
 
 

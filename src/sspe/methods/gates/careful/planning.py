@@ -26,6 +26,7 @@ MAX_EXAMPLES = 16  # of one capability
 WORTHWHILE = 0.017  # the share of a capability's tasks that a proposal should be expected to fix
 AFTER_A_MISS = 0.6  # how much of that expectation is left
 FOR_PROPOSALS = 0.55  # of the budget. The rest is for slips, and capabilities that mostly fail.
+WITHOUT_NOISE = 0.7  # likewise, for an agent whose slips the audits can see
 LONGEST_REST = 16  # batches
 CHANGE_LENGTH = 600  # characters
 Failures = dict[str, list[Episode]]  # by capability
@@ -80,6 +81,7 @@ async def take_batch(context: Context, filed: Filed) -> Failures | Draft:
             continue
         _record_failures(context, handle, failed)
         unpromising = own.misses and expected_gain(context, handle) < WORTHWHILE
+        is_first = len(context.memory.stream(handle)) <= len(episodes)
         if not tasks:
             skipped.append(Cause.NO_BANK)
         elif not (failed := conflicts.uncontested(context, handle, failed)):
@@ -89,9 +91,7 @@ async def take_batch(context: Context, filed: Filed) -> Failures | Draft:
             skipped.append(Cause.RESTING)
         elif own.misses and not has_budget(context):
             skipped.append(Cause.BUDGET)
-        elif len(context.memory.stream(handle)) <= len(episodes):  # its first batch
-            found[handle] = failed
-        elif failed := await _without_slips(context, handle, failed):
+        elif is_first or (failed := await _without_slips(context, handle, failed)):
             found[handle] = failed
     cause = max(skipped, key=list(SKIPS).index)
     slipped = cause == Cause.NOTHING_FAILS and not all(e.passed for e in step.episodes)
@@ -149,7 +149,7 @@ async def open_failures(context: Context) -> Failures:
             break
         # The more noise there is, the more slips get past the audits, and need the budget's end.
         mostly_fails = _failing_share(context, handle) > 0.5
-        share = (1 if mostly_fails else 0.7) - 2 * state.noise.rate
+        share = (1 if mostly_fails else WITHOUT_NOISE) - 2 * state.noise.rate
         if not has_budget(context, max(share, FOR_PROPOSALS)):
             continue
         waiting = set(own.failing) - set(own.declined)
