@@ -1,4 +1,4 @@
-"""Wire the settings into models, agents and scorers, behind one budget."""
+"""Build the agent and the scorer of each task, and run them behind one budget."""
 
 import uuid
 from collections.abc import AsyncIterator, Iterable, Sequence
@@ -11,25 +11,26 @@ from typing import TYPE_CHECKING, Any, cast
 from sspe.adapters.agents import make_agent
 from sspe.adapters.agents.prompt import PromptAgent
 from sspe.adapters.agents.trigger import trigger_agent
-from sspe.adapters.models import EMBEDDED, is_embedded, make_model
+from sspe.adapters.models import is_embedded, make_model
 from sspe.adapters.project.agent import ProjectAgent
 from sspe.adapters.project.copies import Project
 from sspe.adapters.project.suite import PYTEST, PytestScorer, Suite
-from sspe.adapters.scorers import AllOf, code_in, make_scorer, scorer_specs
+from sspe.adapters.scorers import AllOf, make_scorer, scorer_specs
 from sspe.adapters.scorers.feedback import FeedbackScoring
 from sspe.adapters.scorers.judge import Judge
 from sspe.core.catalog import Catalog
 from sspe.core.data import Task, Usage
 from sspe.core.errors import BadField, InputError, require
-from sspe.core.events import Listener, Notice, Phase, ignore
-from sspe.core.protocols import Agent, Model, Reply, Request, Scorer
-from sspe.runtime.budget import Budget, together, unknown_cost
+from sspe.core.events import Listener, Notice, ignore
+from sspe.core.protocols import Agent, Model, Scorer
+from sspe.runtime.budget import Budget, together
 from sspe.runtime.calls import Calls
 from sspe.runtime.fingerprints import tracking_state
 from sspe.runtime.retries import RetryingModel
 from sspe.runtime.rollouts import Rollouts
-from sspe.runtime.trust import BEGUN_HERE, Trust
-from sspe.session.settings import REMEMBERED, Settings, command_in
+from sspe.session.models import Models
+from sspe.session.permissions import Permissions
+from sspe.session.settings import Settings
 from sspe.store.folder import Run
 from sspe.store.journal import Journal
 from sspe.store.skill_source import GivenSkill
@@ -40,15 +41,8 @@ if TYPE_CHECKING:
 SHORTEST_REPLY_CAP, OPEN_REPLY_CAP = 16, 256  # tokens, for the embedded model
 
 
-class NoModel:
-    name = "no evolution model"
-
-    async def complete(self, request: Request) -> Reply:
-        raise InputError("This method sets `needs_model = False`, and yet it calls the model.")
-
-
 class Engine:
-    """Builds models, agents and scorers. `budget` and `rollouts` exist inside `running()`."""
+    """`budget` and `rollouts` exist inside `running()`."""
 
     budget: Budget
     rollouts: Rollouts
@@ -60,14 +54,9 @@ class Engine:
             raise InputError("--project keeps its copies on this machine. Leave out --cluster.")
         self.settings, self.emit, self._folder = settings, emit, folder
         self.suite: Suite = settings.suite or Suite(Project(settings.project, []), settings)
-        given = [name for name in REMEMBERED if name not in (settings.remembered or ())]
-        is_new = settings.remembered is None
-        self.trust = Trust(
-            folder, settings.commands(given), is_new=is_new, trusts_all=settings.trust
-        )
+        self.trust = Permissions(folder, settings, self.suite)
+        self.models = Models(settings, emit, self._make_model)
         self.feedback = FeedbackScoring(settings, self._judge, self.notify)
-        self.models: dict[object, RetryingModel] = {}
-        self._unchecked: dict[RetryingModel, bool] = {}  # the models that this process calls
         self._agents: dict[str | None, Agent] = {}
         self._scorers: dict[tuple[int | str, ...], Scorer] = {}
         self._reply_cap = SHORTEST_REPLY_CAP
@@ -84,39 +73,12 @@ class Engine:
     def notify(self, text: str) -> None:
         self.emit(Notice(text))
 
-    def model(self, spec: Any, *, here: bool = True) -> RetryingModel:
-        """Return the model for a spec. One that is not called `here` needs no key here."""
-        key = spec if isinstance(spec, str) else id(spec)
-        if key not in self.models:
-            self._require_trust([])
-            model = make_model(spec, self.settings)
-            self._wire(model)
-            self.models[key] = RetryingModel(model, self.notify)
-        if here and not callable(spec):  # a function has no key or address that sspe knows of
-            self._unchecked.setdefault(self.models[key], True)
-        return self.models[key]
-
-    def evolution_model(self) -> RetryingModel:
-        if self.settings.model is None and self.settings.agent is not None:
-            raise InputError(
-                "With --agent, also give --model: the model that writes revisions and judges. "
-                "--model local is the embedded one."
-            )
-        return self.model(self._default_model())
-
-    def writing_model(self, method: object) -> Model:
-        """Return the evolution model, or a stand-in if the method needs none."""
-        return self.evolution_model() if getattr(method, "needs_model", True) else NoModel()
-
-    def executor(self) -> RetryingModel:
-        return self.model(self.settings.executor or self._default_model(), here=not self._cluster)
-
     def calls(self, scope: object) -> Calls:
-        return Calls(self.evolution_model(), self.budget, scope)
+        return Calls(self.models.writer(), self.budget, scope)
 
     def agent_for(self, task: Task) -> Agent:
         if task.agent not in self._agents:
-            self._require_trust([task])
+            self.trust.require_for([task])
             spec = task.agent or self.settings.agent
             agent = self.make_agent(spec, self._reply_cap)
             self._wire(getattr(agent, "coding_agent", None) or agent)
@@ -137,10 +99,10 @@ class Engine:
             agent = self.suite if spec == PYTEST else ProjectAgent(spec, settings, project)
             return cast(Agent, agent)  # its fingerprint waits for the first use
         if spec is not None:
-            return make_agent(spec, settings, self.executor)
+            return make_agent(spec, settings, self.models.executor)
         inline = is_embedded(settings.executor or settings.model)
         cap = settings.max_reply_tokens or (reply_cap if inline else None)
-        return PromptAgent(self.executor(), settings, inline=inline, max_tokens=cap)
+        return PromptAgent(self.models.executor(), settings, inline=inline, max_tokens=cap)
 
     def scorer_for(self, task: Task) -> Scorer:
         if self.feedback.scores(task):
@@ -148,10 +110,10 @@ class Engine:
         if task.agent == PYTEST:
             return PytestScorer()
         specs = scorer_specs(task, self.settings)
-        self.trust.require(self._commands_of(task))
+        self.trust.require(self.trust.commands_of(task))
         key = tuple(spec if isinstance(spec, str) else id(spec) for spec in specs)
         if key not in self._scorers:
-            self._require_trust([])
+            self.trust.require_for()
             trusted = replace(self.settings, trust=True)
             scorers = [make_scorer(spec, trusted, self._judge) for spec in specs]
             for scorer in scorers:
@@ -161,7 +123,7 @@ class Engine:
 
     def can_score(self, task: Task) -> bool:
         try:
-            self._commands_of(task)
+            self.trust.commands_of(task)
         except BadField:  # a report that brings code
             return False
         return not self._scoring_fault(task)
@@ -169,7 +131,7 @@ class Engine:
     def prepare(self, tasks: Iterable[Task]) -> None:
         """Build all that these tasks need, and refuse one that cannot be run or scored."""
         tasks = list(tasks)
-        self._require_trust(tasks)
+        self.trust.require_for(tasks)
         self.suite.project.leave_out({task.source for task in tasks if task.agent != PYTEST})
         for task in tasks:
             fault = self._scoring_fault(task)
@@ -203,14 +165,8 @@ class Engine:
         finally:
             await self.close()
 
-    def refuse_unknown_prices(self) -> None:
-        if self.settings.max_cost is not None and self.settings.rollout_cost is None:
-            for model in self.models.values():
-                if model.price(1, 1) is None and not getattr(model.model, "reports_cost", False):
-                    raise unknown_cost(model.name)
-
     def attach(self, journal: Journal) -> None:
-        self.refuse_unknown_prices()
+        self.models.refuse_unknown_prices()
         self.trust.save()
         self._tracking = ExitStack()
         self._tracking.enter_context(tracking_state(self._functions))
@@ -222,7 +178,7 @@ class Engine:
         if self._tracking:
             self._tracking.close()
             self._tracking = None
-        parts = (*self._agents.values(), *self.models.values(), self._cluster)
+        parts = (*self._agents.values(), *self.models.built.values(), self._cluster)
         closers = [getattr(part, "close", None) for part in parts]
         await together(*(close() for close in closers if close))
         self.suite.stop()
@@ -233,14 +189,15 @@ class Engine:
         def pay(usage: Usage) -> None:
             self.budget.pay("check", uuid.uuid4().hex, usage, usage)
 
-        async def check(model: RetryingModel) -> None:
-            self.emit(Phase(f"Checking {model.name}"))
-            pay(await model.check())
-            self._unchecked[model] = False
-
-        await together(*(check(model) for model, due in self._unchecked.items() if due))
+        await self.models.check(pay)
         if self._cluster:
             await self._cluster.check(self._remote.values(), pay)
+
+    def _make_model(self, spec: Any) -> Model:
+        self.trust.require_for()
+        model = make_model(spec, self.settings)
+        self._wire(model)
+        return model
 
     def _wire(self, part: Any) -> None:
         """Let a new model, agent or scorer send events, and follow its function's state."""
@@ -250,29 +207,6 @@ class Engine:
             self._functions.append(function)
             if self._tracking:
                 self._tracking.enter_context(tracking_state([function]))
-
-    def _require_trust(self, tasks: Sequence[Task]) -> None:
-        if self.suite.is_named:
-            self.trust.allow(PYTEST)
-        named = [command for task in tasks for command in self._commands_of(task)]
-        self.trust.require([*self.settings.commands(self.settings.remembered or ()), *named])
-        self.trust.save()
-
-    def _commands_of(self, task: Task) -> list[str]:
-        """What the task would run. One that the user's own program made is the user's own."""
-        named = [command_in("agent", task.agent), *(command_in("scorer", s) for s in task.scorer)]
-        assertions = code_in(task)
-        commands = [*filter(None, named), *assertions]
-        if task.source or not commands:
-            return commands
-        if not task.recorded:
-            return [] if self.trust.allows(BEGUN_HERE) else commands
-        # A report cannot be taken back, so it is left out and does not stop the run.
-        if assertions:  # anyone who reaches the server could send them
-            raise BadField(task.where, "assert", "a report may hold no code.")
-        if not (self.settings.trust or all(map(self.trust.allows, commands))):
-            raise BadField(task.where, "scorer", f"it takes --trust to run {commands[0]}")
-        return commands
 
     def _send(self, agent: Agent, spec: Any) -> "RemoteAgent":
         assert self._cluster
@@ -292,16 +226,6 @@ class Engine:
     def _runner_for(self, task: Task) -> Agent:
         agent = self.agent_for(task)
         return self._remote.get(task.agent, agent) if task.should_trigger is None else agent
-
-    def _default_model(self) -> Any:
-        settings = self.settings
-        if (
-            settings.model is None
-            and settings.base_url
-            and not (settings.executor or settings.judge)
-        ):
-            raise InputError("--base-url needs --model: the name of the model on that server.")
-        return EMBEDDED if settings.model in (None, "local") else settings.model
 
     def _fit_reply_cap(self, task: Task) -> None:
         """Raise the cap on the slow embedded model's replies until this task's answer fits.
@@ -333,7 +257,7 @@ class Engine:
         return ""
 
     def _judge(self) -> Judge:
-        model = self.model(self.settings.judge) if self.settings.judge else self.evolution_model()
+        model = self.models.judge()
         return Judge(model.name, lambda scope: Calls(model, self.budget, scope, in_slot=True))
 
 
@@ -348,4 +272,4 @@ def _sources_of_resumed(folder: Path, given: list[GivenSkill]) -> list[GivenSkil
 
 def _build_on_worker(reply_cap: int, settings: Settings) -> tuple[Agent, list[RetryingModel]]:
     engine = Engine(settings, ignore)
-    return engine.make_agent(settings.agent, reply_cap), list(engine.models.values())
+    return engine.make_agent(settings.agent, reply_cap), list(engine.models.built.values())

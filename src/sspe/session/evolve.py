@@ -65,7 +65,7 @@ def estimate(session: Session, sources: Sources) -> Estimate:
 async def compact(session: Session) -> StepFinished:
     """A shorter skill, committed only if no capability loses."""
     session.engine.prepare(session.run.catalog.tasks())
-    session.engine.evolution_model()
+    session.engine.models.writer()
     with session.locked():
         async with session.running():
             await session.notice_drift()
@@ -86,7 +86,7 @@ def _prepared(session: Session, sources: Sources) -> Iterator[list[Task]]:
             engine.prepare(task for task in run.catalog.tasks() if task.identity not in given)
             if not run.dry:
                 steps = counted(run.journal.snapshot().steps, "step")
-                model = engine.writing_model(session.method).name
+                model = engine.models.writer_for(session.method).name
                 engine.notify(f"Resuming {run.folder} after {steps}, with {model}.")
         if paths := [s for s in sources if isinstance(s, str | os.PathLike) and _is_lasting(s)]:
             files = tuple(map(run.remembered, paths))

@@ -170,14 +170,14 @@ class Fixer:
     def _add_writer(self) -> None:
         """Give the step its model, only now since even the model's check is paid for."""
         engine = self.engine
-        self.learner.step.calls.model = engine.evolution_model()
+        self.learner.step.calls.model = engine.models.writer()
         writes_rules = self.learner.step.settings.writes_rules
         if not (writes_rules or any(case.answers for case in self.cases)):
             raise InputError(
                 "The guided writer teaches by expected answers, and no case has one. Give the "
                 "right reply as --expected, or a --model that can write rules."
             )
-        engine.refuse_unknown_prices()
+        engine.models.refuse_unknown_prices()
         engine.budget.preflight = engine.check_models
 
     async def _fixed(self, skill: Skill, count: int) -> tuple[Fix, Skill]:

@@ -121,8 +121,8 @@ class Session:
     def prepare(self, tasks: Sequence[Task]) -> None:
         """Refuse whatever would keep a step on these tasks from running."""
         self.engine.prepare(tasks)
-        self.engine.writing_model(self.method)
-        self.engine.refuse_unknown_prices()
+        self.engine.models.writer_for(self.method)
+        self.engine.models.refuse_unknown_prices()
 
     @contextmanager
     def locked(self, wait: float = 0) -> Iterator[None]:
@@ -249,7 +249,7 @@ class Session:
             settings=step_options(run, self.settings),
             catalog=run.catalog,
             rollouts=engine.rollouts,
-            calls=Calls(engine.writing_model(method), engine.budget, snapshot.entry + 1),
+            calls=Calls(engine.models.writer_for(method), engine.budget, snapshot.entry + 1),
             policy=snapshot.policy,
             may_compact=snapshot.kind != "compact",
             start=run.start,

@@ -82,7 +82,7 @@ def tasks(
 async def _draft(terminal: "Terminal", engine: "Engine", drafter: "Drafter", skill: str) -> None:
     from sspe.store.journal import Journal
 
-    engine.evolution_model()  # so that it is checked before the first call
+    engine.models.writer()  # so that it is checked before the first call
     try:
         with closing(Journal()) as journal:
             async with engine.running(journal):

@@ -64,10 +64,10 @@ class Bench:
             published = design.benchmark_tasks(options.get("bank_size"), self.engine.notify)
             self._place(trial, trial.read([*published, *(design.files or ())]))
         for arm in self.arms:
-            self.engine.writing_model(arm.method)  # so that it is checked before any spending
-        self.engine.refuse_unknown_prices()
+            self.engine.models.writer_for(arm.method)  # so that it is checked before any spending
+        self.engine.models.refuse_unknown_prices()
         if design.transfer:
-            self.transfer_engine().refuse_unknown_prices()
+            self.transfer_engine().models.refuse_unknown_prices()
         if design.paper and (departures := design.departures(settings)):
             emit(Notice(f"This departs from the paper's protocol: {', '.join(departures)}."))
 

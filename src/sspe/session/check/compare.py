@@ -227,7 +227,7 @@ def prepared(
                     f"The edit is about {after.skill.tokens} tokens long, so no repair would fit "
                     "the size cap. Raise --max-skill-tokens."
                 )
-            engine.evolution_model()
+            engine.models.writer()
         with closing(selection.journal):
             yield Checker(before, after, selection, groups, upgrade, repair, strict)
 

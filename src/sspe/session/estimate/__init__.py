@@ -170,9 +170,11 @@ def _mean_tokens(tasks: Sequence[Task]) -> float:
 def _execute(tally: Tally, engine: Engine, tasks: Sequence[Task], count: float, skill: int) -> None:
     settings, length = engine.settings, _mean_tokens(tasks)
     tally.rollouts += count
-    tally.add(None if settings.agent else engine.executor(), count, skill + length, REPLY_TOKENS)
+    tally.add(
+        None if settings.agent else engine.models.executor(), count, skill + length, REPLY_TOKENS
+    )
     if judged := sum(_judge_calls(engine, task) for task in tasks) / len(tasks):
-        judge = engine.model(settings.judge) if settings.judge else engine.evolution_model()
+        judge = engine.models.judge()
         tally.calls += count * judged
         tally.add(judge, count * judged, PROMPT_TOKENS + length + REPLY_TOKENS, 2 * REPLY_TOKENS)
 
@@ -206,7 +208,7 @@ def _write(
         ]
     for count, read, written in calls:
         tally.calls += count
-        tally.add(engine.evolution_model(), count, read, written)
+        tally.add(engine.models.writer(), count, read, written)
 
 
 def _result(
