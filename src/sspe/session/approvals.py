@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+from pydantic import Field
+
 from sspe.core.data import Record
 from sspe.core.entries import Attempt, Entry, Findings, Mark, Seen, Verdict
 from sspe.core.errors import InputError
 from sspe.core.quotations import ERASED
 from sspe.core.skill import Skill, unified_diff
-from sspe.session.narration import changes, describe
+from sspe.session.narration import changes, describe, in_full
 from sspe.store.folder import Run
 from sspe.store.journal import Tail
 
@@ -201,6 +203,7 @@ class Waiting(Record):
     number: int
     summary: str
     text: str  # its step's line, with the evidence
+    lines: list[str] = Field(exclude=True)  # the same, for people
     diff: str
     fixed: dict[str, list[str]]
     broke: dict[str, list[str]]
@@ -217,6 +220,7 @@ def waiting(run: Run) -> list[Waiting]:
                 number=change.number,
                 summary=change.attempt.summary,
                 text=describe(run.entry(change.number), catalog),
+                lines=in_full(run.entry(change.number), catalog),
                 diff=unified_diff(change.parent, change.skill),
                 fixed=fixed,
                 broke=broke,

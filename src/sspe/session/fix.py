@@ -23,7 +23,7 @@ from sspe.methods.step import Step
 from sspe.readers.tasks import Sources, read_all
 from sspe.runtime.calls import Calls
 from sspe.session.advice import UNREAD
-from sspe.session.engine import NoModel
+from sspe.session.models import NoModel
 from sspe.session.narration import as_runner_up, few
 from sspe.session.results import Fix, Guard, RunnerUp, spending
 from sspe.session.session import Session

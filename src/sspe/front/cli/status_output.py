@@ -40,7 +40,8 @@ def show_status(terminal: Terminal, status: Status) -> None:
         terminal.say("\nThese answers are at odds with those of similar tasks.", "yellow")
         _show_tasks(terminal, "Suspect", status.suspect_tasks, SUSPECTS_SHOWN)
     for change in status.waiting:
-        terminal.say(f"\nWaiting for approval. {change.text}", "yellow")
+        terminal.say("\nWaiting for approval:", "yellow")
+        terminal.say("\n".join(change.lines))
         terminal.diff(change.diff)
     terminal.say("\nNext:" if status.next else "\nNothing needs you. Evolve again with new tasks.")
     for advice in status.next:

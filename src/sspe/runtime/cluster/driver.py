@@ -96,7 +96,7 @@ class Cluster:
         return Execution.model_validate_json(await self._guarded(submit()))
 
     async def close(self) -> None:
-        if self._client:
+        if self._client and self._client.status == "running":
             with suppress(Exception):
                 async with asyncio.timeout(CONNECT_SECONDS):
                     await self._client.run(worker.release, self._recipes, on_error="ignore")
@@ -118,8 +118,10 @@ class Cluster:
                 set_as_default=False,
                 security=security,
             )
+            # Unless it is told of an error, it closes only after waiting for a lost scheduler.
+            self._stack.push_async_callback(client.__aexit__, Unavailable, None, None)
             async with asyncio.timeout(patience + 1):
-                self._client = await self._stack.enter_async_context(client)
+                self._client = await client.__aenter__()
         except (OSError, RuntimeError, ValueError) as error:
             raise Unavailable(
                 f"No Dask scheduler answers at {address}. Check --cluster, and that it is running."
