@@ -8,7 +8,18 @@ from pathlib import Path
 import pytest
 import typer
 from places import TESTS
-from world import TOPICS, Says, World, agent, edit, make_tasks, oldest, skill_reply, write_tasks
+from world import (
+    TOPICS,
+    Says,
+    World,
+    agent,
+    answer_to,
+    edit,
+    make_tasks,
+    oldest,
+    skill_reply,
+    write_tasks,
+)
 
 import sspe
 from sspe.core.costs import CostChange, TaskCost
@@ -47,7 +58,7 @@ def test_a_step_gets_one_line_and_the_run_one_screen(cli, evolve):
     screen = (
         "Held out",
         "+Know birch.",
-        "3 changes: 3 by rules",
+        "3 changes (rules)",
         "A task takes",
         "Spent:",
         "Next:",
@@ -202,3 +213,14 @@ def test_help_shows_no_python_type_and_the_commands_own_options_first(cli, comma
     text = cli(command, "--help").out
     assert not re.search(r"<(str|int|float|path|list)|x>=|[{}]|\.\.\.\]\.\.\.", text)
     assert text.index("Main options") < text.index("More options") < text.index("--json ")
+
+
+def test_check_lists_few_fixed_tasks_and_no_input_that_only_repeats_the_id(cli):
+    names = [f"test_a.py::test_it[ amber {number}]" for number in range(12)]
+    tasks = [{"id": name, "input": name, "expected": answer_to(name)} for name in names]
+    Path("old.md").write_text("Help.\n", encoding="utf-8")
+    Path("new.md").write_text("Know amber.\n", encoding="utf-8")
+    file = write_tasks(Path("tasks.jsonl"), tasks)
+    shown = cli("check", "old.md", "new.md", file, "--agent", f"py:{TESTS}/world.py:agent").out
+    assert re.search(r"\nFixed +Group +Old reply", shown)
+    assert (shown.count("::"), "And 7 more" in shown) == (5, True)

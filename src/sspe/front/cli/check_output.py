@@ -28,11 +28,14 @@ def show_check(terminal: Terminal, result: CheckResult) -> None:
     for title, changes, most in lists:
         if changes:
             terminal.say()
-            rows = (
+            rows = [
                 [c.id, c.group, *(shortened(t, 40) for t in (c.input, c.old_output, c.new_output))]
                 for c in changes[:most]
-            )
-            terminal.table([title, "Group", "Input", "Old reply", "New reply"], rows)
+            ]
+            rows.insert(0, [title, "Group", "Input", "Old reply", "New reply"])
+            if all("::" in c.id and c.input.startswith(c.id) for c in changes):  # pytest's tests
+                rows = [row[:2] + row[3:] for row in rows]
+            terminal.table(rows[0], rows[1:])
             if more := len(changes[most:]):
                 terminal.say(f"And {more} more; --json lists them all.")
     harmed = ", ".join(name for name, group in result.groups.items() if group.regressed)

@@ -151,7 +151,7 @@ def export(
     where = (
         f"{result.path}{others}" if result.path in result.files else ", ".join(result.files[:12])
     )
-    terminal.say(f"The skill of entry {result.entry} is at {where}")
+    terminal.say(f"The {'current' if entry is None else 'earlier'} skill is at {where}")
     if waiting:
         terminal.note(
             f"It is without what waits for approval: {', '.join(map(str, waiting))}. "

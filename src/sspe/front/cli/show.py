@@ -55,8 +55,11 @@ def show_evolution(terminal: Terminal, result: Evolution) -> None:
         terminal.say(f"The skill is unchanged. It passes {percent(scores.after)} of {tasks}.")
     if result.diff:
         _show_changed_lines(terminal, result.diff, LINES_SHOWN)
-        kinds = ", ".join(f"{count} by {KINDS[won]}" for won, count in result.kinds.items())
-        terminal.say(f"Kept {counted(result.commits, 'change')}{kinds and f': {kinds}'}.")
+        kinds = ", ".join(
+            KINDS[won] if count == result.commits else f"{count} by {KINDS[won]}"
+            for won, count in result.kinds.items()
+        )
+        terminal.say(f"Kept {counted(result.commits, 'change')}{kinds and f' ({kinds})'}.")
     if result.diff and not scores:
         terminal.say("There is no held-out score. sspe status shows what still fails.")
     if result.diff and result.per_task:
