@@ -70,3 +70,25 @@ def test_one_that_the_old_policy_stands_against_waits_until_that_is_retired(cli)
     assert not world.prompts
     cli("retire", "--run", "run", *(task["id"] for task in old))
     assert evolve(Overruling(), [case], agent=clerk).skill.endswith("For amber say deny.\n")
+
+
+def test_a_pin_that_cannot_be_fixed_holds_no_other_back_and_is_named():
+    async def never_cedar(skill, task):
+        return "no idea" if "cedar" in task.input else await agent(skill, task)
+
+    hopeless = CASE | {"id": "hopeless", "input": "Handle cedar item urgent"}
+    with sspe.Live("run", model=World(), agent=never_cedar, skill="Know amber.\n") as live:
+        for case in (CASE, hopeless):
+            live.report(output="no idea", **case)
+        live.step()
+        assert "Know birch." in live.skill
+    result = evolve(World(), AMBER, agent=never_cedar)
+    assert "gave up on 1 pinned task (hopeless)" in result.advice
+
+
+def test_the_writer_reads_the_complaint_that_came_with_a_pinned_report():
+    world = World()
+    with sspe.Live("run", model=world, agent=agent) as live:
+        live.report(output="no idea", comment="Birch goes by its code.", **CASE)
+        live.step()
+    assert "Birch goes by its code." in world.asked("propose")[0]

@@ -75,3 +75,64 @@ def test_a_held_out_task_that_the_skill_quotes_is_not_counted_as_held_out():
     held = [task for task in AMBER if task["split"] == "held_out"]
     result = evolve(World(), AMBER, skill=f"{held[0]['input']} -> {held[0]['expected']}\n")
     assert result.held_out.tasks == len(held) - 1
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        "jo@example.com",
+        "4111-1111-1111-1111",
+        "your balance at the river branch is low again today",
+        "I live in the yellow house behind the old mill",
+    ],
+)
+def test_no_part_of_a_report_is_served_to_everyone(private):
+    world = Says(edit("", f"Know amber. Such as {private}."), edit("", "Know amber."))
+    with sspe.Live("run", model=world, agent=imitator, skill=START) as live:
+        for number, task in enumerate(REPORTS):
+            sender = " jo@example.com, card 4111 1111 1111 1111" * (number == 0)
+            live.report(
+                task["input"].replace(" item", f"{sender} item"),
+                "Dear Jo, your balance at the river branch is low again today.",
+                expected=task["expected"],
+                comment="Wrong! I live in the yellow house behind the old mill.",
+            )
+        live.step(flush=True)
+        assert live.skill == f"{START}Know amber.\n"
+
+
+def test_a_rule_on_a_code_that_only_one_task_has_is_offered_as_the_runner_up():
+    async def agent(skill, task):
+        return "reset" if "E4012" not in task.input or "E4012" in skill else "no idea"
+
+    inputs = [*(f"It fails, try {number}" for number in range(7)), "It shows E4012"]
+    tasks = [{"input": text, "expected": "reset", "split": "stream"} for text in inputs]
+    result = evolve(Says(edit("", "On E4012, say reset.")), tasks, agent=agent, skill=START)
+    assert result.skill == START
+    assert "fixes only tasks that it quotes" in result.runner_up.reason
+
+
+def test_of_two_like_failures_one_becomes_an_example_and_the_other_shows_its_gain():
+    known, new = (
+        make_tasks([topic], stream=count, bank=0, held_out=0)
+        for topic, count in [("amber", 16), ("birch", 2)]
+    )
+    tasks = [task | {"id": task["input"]} for task in known + new]
+    skill = evolve(Says(), tasks, agent=imitator, skill="Know amber.\n", writer="guided").skill
+    assert len(quotes(skill, new)) == 1
+
+
+def test_the_list_of_answers_has_those_that_no_example_shows():
+    labels = ["red", "blue"] * 7 + ["green", "pink", "grey", "teal", "rust"]
+    tasks = [
+        {"input": f"Handle {label} lamp {word}", "expected": label, "split": "stream"}
+        for label, word in zip(labels, "abcdefghijklmnopqrs", strict=True)
+    ]
+
+    async def agent(skill, task):
+        label = task.input.split()[1]
+        return label if "->" in skill or label not in ("red", "blue") else "no idea"
+
+    skill = evolve(Says(), tasks, agent=agent).skill
+    assert len(quotes(skill, tasks[14:])) < 5
+    assert "Every answer is one of these: blue, green, grey, pink, red, rust, teal." in skill

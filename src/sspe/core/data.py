@@ -297,6 +297,14 @@ class Task(Record):
         return digest(stated, self.standard) if self.standard else stated
 
     @property
+    def complaint(self) -> Any:
+        """What a person said was wrong. Beside a logged reply, `feedback` may be only a thumb."""
+        if run := self.recorded:
+            comments = (one.comment for one in run.feedback if not one.liked)
+            return run.correction or " ".join(comments).strip()
+        return self.metadata.get("feedback")
+
+    @property
     def standard(self) -> tuple[Literal["corrected", "liked"], str] | None:
         """What feedback asks of a new reply, where nothing else says how to score one."""
         run = self.recorded

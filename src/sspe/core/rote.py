@@ -14,6 +14,7 @@ PHRASE_WORDS = 8  # a run this long from a longer input is a quotation
 MIN_QUOTE = 10  # characters; a shorter input turns up in ordinary prose
 LONG_INPUT = 80  # characters; most of a longer one is as good as all
 IDENTIFIER = re.compile(r"(?<= )(?=\S*\d)\S{5,}")  # as an order's number
+CONTACT = re.compile(r"(?<![\w.+-])[\w.+-]+@\w[\w.-]*|\d(?:[ ()./-]{0,2}\d){6,}")
 
 
 def quotations(
@@ -33,11 +34,23 @@ def quotations(
 
 
 def traffic(parent: Skill, candidate: Skill, reported: Sequence[Task]) -> Iterator[str]:
-    """Refuse lines that hold the words of a log or a report."""
+    """Refuse lines that hold the words of a log or a report: its request, reply or comments."""
+    runs = [task.recorded for task in reported if task.recorded]
+    said = [run.execution.output for run in runs]
+    said += [one.comment for run in runs for one in run.feedback]
+    # What the skill has, or is asked to reply, is not the user's own.
+    known = "\n".join([*parent.files.values(), *(a for task in reported for a in task.answers)])
+    private = set[str]().union(*map(_private, [*said, *(t.text for t in reported)]))
+    private -= _private(known)
     for line in candidate.lines_not_in(parent) if reported else ():
         alone = Skill.of(line)
-        if quoted(alone, reported) or any(quotations(parent, alone, reported)):
+        if private & _private(line) or quoted(alone, reported):
             yield f"This line quotes a user's request; state the general rule instead: {line}"
+
+
+def _private(text: str) -> set[str]:
+    """Return the phrases, e-mail addresses and long numbers of a text."""
+    return _phrases(word_string(text)) | {re.sub(r"\W", "", x) for x in CONTACT.findall(text)}
 
 
 def quoted(skill: Skill, tasks: Sequence[Task]) -> set[str]:

@@ -19,6 +19,7 @@ class CapabilityFlags:
     given_up: bool  # no more repairs of a slip are tried
     resting: bool
     suspects: list[Task]
+    unfixed: list[Task]  # pinned tasks that were given up, and failed when they last ran
     conflict: tuple[list[Task], list[Task]] | None  # the new side, and the old
 
 
@@ -38,6 +39,7 @@ def capability_flags(
             given_up=own.failed_restorations >= MAX_RESTORATIONS,
             resting=own.misses >= MISSES_TO_REST or bool(own.declined),
             suspects=[t for t in catalog.active(own.suspects) if answer_of(t) not in contested],
+            unfixed=[t for t in catalog.active(own.failing) if t.version in learner.given_up],
             conflict=conflict,
         )
         found.append(flags)

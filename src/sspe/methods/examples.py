@@ -50,8 +50,10 @@ def add_examples(step: Step, skill: Skill, part: str, examples: Sequence[Example
     """With as many of the examples as the size cap and the host's other rules allow."""
     rules = skill.parts[part].replace(f"\n\n{AFTER_THE_ARROW}", "").rstrip()
 
+    labels = _labels(step, part, examples, rules)
+
     def joined(some: Sequence[Example]) -> Skill:
-        section = "\n".join([*_labels(examples, rules), HEADING, *map(str, some)])
+        section = "\n".join([*labels, HEADING, *map(str, some)])
         return skill.with_parts({part: f"{rules}\n\n{section}\n\n{AFTER_THE_ARROW}"})
 
     def allowed(some: Sequence[Example]) -> list[Example]:
@@ -131,10 +133,17 @@ def _traits(example: Example) -> list[tuple[str, str]]:
     ]
 
 
-def _labels(examples: Sequence[Example], rules: str) -> list[str]:
+def _labels(step: Step, part: str, examples: Sequence[Example], rules: str) -> list[str]:
     """A line with the closed set of answers, where they recur and the rules do not name them."""
-    labels = sorted({example.answer for example in examples})
+    answers = {example.answer for example in examples}
+    recur = 1 < len(answers) <= len(examples) / 2
+    # The line would rule out an answer that no example has.
+    batch = usable(step, (episode.task for episode in step.episodes), step.episodes)
+    answers |= {Example.of(task).answer for task in batch}
+    if listed := re.search(rf"^{LABELS}(.*)\.$", step.skill.parts[part], re.MULTILINE):
+        active = step.catalog.active(step.catalog.streamed)
+        answers |= {*listed[1].split(", ")} & {Example.of(t).answer for t in active if t.answers}
+    labels = sorted(answers)
     short = all(len(label) <= MAX_LABEL and "\n" not in label for label in labels)
-    recur = 1 < len(labels) <= len(examples) / 2
     named = all(label in rules for label in labels)
     return [f"{LABELS}{', '.join(labels)}."] if short and recur and not named else []

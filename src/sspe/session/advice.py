@@ -29,6 +29,11 @@ def open_problems(
             f"There is a conflict in {few(names)}: new tasks and old ones keep contradicting "
             "each other. sspe status shows both, and sspe retire drops those that no longer hold."
         )
+    if unfixed := [] if waiting else [task.label for each in flags for task in each.unfixed]:
+        said.append(
+            f"The run gave up on {counted(len(unfixed), 'pinned task')} ({few(unfixed)}). "
+            "sspe log shows what was tried, and which tasks stood in the way."
+        )
     if suspects := [task.label for each in flags for task in each.suspects]:
         said.append(
             f"The answers of {counted(len(suspects), 'task')} differ from those of similar tasks "

@@ -1,6 +1,5 @@
 """`sspe fix`: make a few cases pass and break no guard, with no run around it."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from sspe.adapters.scorers import scorer_specs
 from sspe.adapters.scorers.feedback import FOLLOWS
 from sspe.adapters.scorers.normalize import is_same
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Episode, Task, counted
+from sspe.core.data import Task, counted
 from sspe.core.entries import Attempt, Cause
 from sspe.core.errors import BudgetReached, InputError
 from sspe.core.events import Phase
@@ -86,25 +85,10 @@ async def fix(session: Session, sources: Sources, guarded: Sources, *, write: bo
 def _pinned(task: Task) -> Task:
     """Pin a case. With `feedback` and no answer, the judge checks that a reply follows it."""
     update: dict[str, Any] = {"pinned": True, "split": None}
-    if (feedback := _feedback(task)) and not task.answers:
+    if (feedback := task.complaint) and not task.answers:
         update["expectations"] = (*task.expectations, FOLLOWS.format(feedback))
         update["scorer"] = ("judge",)
     return Task(**dict(task) | update)
-
-
-def _feedback(case: Task) -> Any:
-    """What the owner said was wrong. Beside a logged reply, `feedback` may be only a thumb."""
-    if run := case.recorded:
-        return run.correction or " ".join(f.comment for f in run.feedback if not f.liked).strip()
-    return case.metadata.get("feedback")
-
-
-def _with_feedback(episode: Episode) -> Episode:
-    """Show the writer the `feedback` of a case that also has an answer."""
-    score, said = episode.outcome.score, _feedback(episode.task)
-    if said and episode.task.answers:
-        score = score.model_copy(update={"feedback": f"{score.feedback}\nThe owner says: {said}"})
-    return replace(episode, outcome=replace(episode.outcome, score=score))
 
 
 class Fixer:
@@ -155,7 +139,7 @@ class Fixer:
         await usual_scores(self.runner, guards)
         emit(Phase("Writing and testing a fix"))
         passing = [case for case in cases if case not in [e.task for e in failing]]
-        update = await self.learner.fix(list(map(_with_feedback, failing)), [*passing, *guards])
+        update = await self.learner.fix(failing, [*passing, *guards])
         if update.skill != self.skill:
             return await self._fixed(update.skill, len(failing))
         harmful = [a for a in update.findings.attempts if a.verdict.cause == Cause.HARM]

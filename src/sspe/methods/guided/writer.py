@@ -51,9 +51,8 @@ class GuidedWriter:
         for part in self._parts(brief):
             rules, held = split_examples(step.skill, part)
             examples = extended(unretired(step, held), tasks, brief.example_count or len(tasks))
-            if added := len(set(examples) - set(held)):
-                summary = counted(added, "worked example")
-                drafts.append(self._draft(self._guided(rules, part), part, examples, summary))
+            if set(examples) - set(held):
+                drafts.append(self._draft(self._guided(rules, part), part, examples))
         return drafts or [Draft(None, "no task is left to make an example of")]
 
     async def project(self, repair: Repair) -> Draft:
@@ -98,10 +97,14 @@ class GuidedWriter:
         lines = [line for line in skill.parts[part].splitlines() if not line.startswith(GUIDANCE)]
         return skill.with_parts({part: "\n".join(lines).rstrip() + f"\n\n{GUIDANCE}{guidance}"})
 
-    def _draft(self, rules: Skill, part: str, examples: Sequence[Example], summary: str) -> Draft:
+    def _draft(
+        self, rules: Skill, part: str, examples: Sequence[Example], summary: str = ""
+    ) -> Draft:
         skill = add_examples(self.step, rules, part, examples)
         if skill in (rules, self.step.skill):
             return Draft(None, TOO_LONG, cause=Cause.TOO_LONG)
+        new, old = (set(split_examples(each, part)[1]) for each in (skill, self.step.skill))
+        summary = summary or counted(len(new - old), "worked example")
         return Draft(skill, summary, forecast=summary, kind="examples")
 
 

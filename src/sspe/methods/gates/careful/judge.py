@@ -31,6 +31,9 @@ CHECKED = 3  # losses that are run again, to tell harm from chance
 UNPROVEN = Verdict(
     admitted=False, reason="it may be right, but its gain is unproven", cause=Cause.UNPROVEN
 )
+BY_ROTE = UNPROVEN.model_copy(
+    update={"reason": "it may be right, but it fixes only tasks that it quotes"}
+)
 
 
 @dataclass
@@ -65,6 +68,8 @@ class ChangeJudge:
             verdict = await self._test_gain(paired, own, candidate, earlier)
         if not verdict.admitted:
             found = paired.comparison(own)
+            if not found.wins and await self._fixes_quoted(paired):
+                verdict = BY_ROTE
             if found.wins and await self._breaks(paired, found):
                 return await self._refuse(paired, self.current, earlier)
             return Ruling(verdict, self._audits(paired), repairable=False)
@@ -91,6 +96,13 @@ class ChangeJudge:
             return Ruling(verdict, audits, lesson, losses=len(found.losses))
         await paired.run(self._raced(paired, own))  # for the record. The table has these.
         return Ruling(verdict, self._audits(paired), lesson=(), losses=len(found.losses))
+
+    async def _fixes_quoted(self, paired: PairedRun) -> bool:
+        """Whether it quotes every failure and fixes some, as a rule on an error's code may."""
+        if unquoted(self.targets, paired.new):
+            return False
+        await paired.run(self.targets[:CHECKED])
+        return bool(paired.comparison(self.targets).wins)
 
     def _raced(self, paired: PairedRun, tasks: Sequence[Task]) -> list[Task]:
         """Return the unpaired tasks that have run under both skills, and never varied."""

@@ -184,7 +184,10 @@ class Careful(Gate):
         if update.skill == step.skill or step.provisional:
             audits = [audit for attempt in update.findings.attempts for audit in attempt.audits]
             broken = sorted({pair.task for audit in audits for pair in audit.broke})
-            learner.given_up |= {episode.task.version: broken for episode in failing}
+            cases, fixed = [episode.task for episode in failing], fixed_in(audits)
+            # Those that some candidate fixed get another try, without the ones that none did.
+            hopeless = [task for task in cases if task.identity not in fixed] or cases
+            learner.given_up |= {task.version: broken for task in hopeless}
         return replace(update, state=update.state | self._dump())
 
     async def fix(self, failing: Sequence[Episode], guards: Sequence[Task]) -> Update:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from sspe.core.data import Episode, Task
 from sspe.core.entries import Cause
@@ -182,6 +183,8 @@ def brief(context: Context, failures: Failures, others: Sequence[str], *, new_ta
     ran = [task for task in rest if context.runner.last_score(task) is not None]
     of_failing, of_rest = (usable(step, some, [*by_task.values()]) for some in (failing, ran))
     examples = [*of_failing, *of_rest]
+    if len(tasks) == len(context.pooled(current)) and 1 < len(of_failing) < PLENTY:
+        examples.remove(of_failing[-1])  # with no bank, only a failure can show their gain
     count = min(
         round(TAUGHT * len(context.pooled(current))), len(examples), MAX_EXAMPLES * len(current)
     )
@@ -221,9 +224,17 @@ async def fix_brief(context: Context, failing: Sequence[Episode], guards: Sequen
     shown = [task for task in guards if context.step.may_show(task)]
     near = _nearest([episode.task for episode in failing], shown, MAX_PASSES // 2)
     await context.runner.evaluate(context.step.skill, near)
-    episodes = [*failing, *_contrasts(context, failing, near)]
+    episodes = [*map(_with_complaint, failing), *_contrasts(context, failing, near)]
     cases = [episode.task for episode in failing]
     return Brief(episodes, turned_down=context.step.turned_down, examples=cases, pinned=True)
+
+
+def _with_complaint(episode: Episode) -> Episode:
+    """Add what a person said of a case that has an answer. Without one, the judge tells it."""
+    score, said = episode.outcome.score, episode.task.complaint
+    if said and episode.task.answers:
+        score = score.model_copy(update={"feedback": f"{score.feedback}\nThe owner says: {said}"})
+    return replace(episode, outcome=replace(episode.outcome, score=score))
 
 
 def _contrasts(
