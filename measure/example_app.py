@@ -16,8 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
+from sspe.adapters.messages import read_messages
 from sspe.adapters.models import EMBEDDED, make_model
-from sspe.core.data import Message
 from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Request
 
@@ -29,7 +29,7 @@ def serve(model, loop):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            messages = tuple(map(Message.from_chat, body["messages"]))
+            messages = read_messages(body["messages"])
             request = Request(messages=messages, max_tokens=body["max_tokens"])
             reply = asyncio.run_coroutine_threadsafe(model.complete(request), loop).result()
             self.send_response(200)

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from standins import Chat, OpenAI
 from world import OPERATORS, World
 
-from sspe.runtime.blocking import Worker
+from sspe.runtime.blocking import LoopThread
 
 
 class SlowServer:
@@ -21,7 +21,7 @@ class SlowServer:
     def __init__(self, latency, world=None):
         self.latency, self.world = latency, world or World()
         self.times, self.on_first = [], None
-        self._worker = Worker()
+        self._worker = LoopThread()
         listening = asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=256)
         self._server = self._worker.run(listening)
         self.address = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from sspe.core import rote, rules, splits
 from sspe.core.catalog import Catalog
-from sspe.core.data import Task, percent
+from sspe.core.data import Task
 from sspe.core.entries import Audit, Mark, Pair, Risk
 from sspe.core.skill import Skill
 from sspe.core.stats import compare
+from sspe.core.text import percent
 
 marks = st.builds(Mark, hard=st.booleans(), soft=st.sampled_from([0, 0.1, 0.5, 1]), ref=st.just(""))
 pairs = st.lists(

@@ -33,7 +33,7 @@ def test_a_shared_result_stands_under_each_skill_that_asked_for_it():
 def test_another_agent_or_answer_has_no_results():
     rig, (task,) = Rig(lambda *_: "yes"), tasks_of("a")
     asyncio.run(rig.rollouts().run([Job(ONE, task), Job(ONE, task, 3)]))
-    assert Results(rig.rollouts()).scores(ONE.digest, [task]) == {task.identity: {0: 1, 3: 1}}
+    assert Results(rig.rollouts()).history([task]) == {task.identity: {ONE.digest: {0: 1, 3: 1}}}
     assert not Results(rig.rollouts()).history([Task(input="a", expected="corrected")])
     rig.fingerprint = "another"
     assert not Results(rig.rollouts()).history([task])
@@ -47,9 +47,9 @@ def test_a_step_that_starts_again_sees_the_table_that_it_saw():
     sealed = Results(rig.rollouts(), sealed=True)
     for _ in ("killed", "repeated"):
         asyncio.run(rig.rollouts().evaluate(ONE, tasks))
-        assert list(sealed.scores(ONE.digest, tasks)) == [tasks[0].identity]
+        assert list(sealed.history(tasks)) == [tasks[0].identity]
     seal(rig.journal, 2)
-    assert sealed.scores(ONE.digest, tasks) == {task.identity: {0: 1} for task in tasks}
+    assert sealed.history(tasks) == {task.identity: {ONE.digest: {0: 1}} for task in tasks}
 
 
 def test_a_recorded_run_lands_but_is_no_result_of_the_present_agent():
@@ -66,8 +66,8 @@ def test_a_recorded_run_lands_but_is_no_result_of_the_present_agent():
 def test_a_reader_knows_the_runs_own_agent_from_a_visitor():
     def held_out():
         with Run(Path("run"), reader=True) as run:
-            found = Results(run.journal).scores(run.skill.digest, run.catalog.with_role("held_out"))
-            return [runs[0] for runs in found.values()]
+            found = Results(run.journal).history(run.catalog.with_role("held_out"))
+            return [runs[run.skill.digest][0] for runs in found.values()]
 
     sspe.evolve(make_tasks(["amber"]), run="run", model=World())
     assert held_out() == [1] * 4

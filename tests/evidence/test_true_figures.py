@@ -10,8 +10,9 @@ from report_runs import data, words
 from world import TOPICS, World, answer_to, make_tasks
 
 import sspe
-from sspe.core.data import Execution, digest, percent
+from sspe.core.data import Execution, digest
 from sspe.core.entries import Findings
+from sspe.core.text import percent
 from sspe.session.approvals import Approvals
 from sspe.session.status import status
 from sspe.store.folder import Run

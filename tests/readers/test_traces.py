@@ -18,7 +18,6 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from real_clients import READ, real_clients  # noqa: F401
 
 from sspe.adapters.messages import read_messages
-from sspe.core.data import Message
 from sspe.core.options import TaskOptions
 from sspe.readers.ratings import Rating, scales
 from sspe.readers.records import Located
@@ -443,7 +442,11 @@ def test_chat_completions_read_as_they_always_have():
         {"role": "assistant", "content": None, "tool_calls": [exports.CALL]},
         {"role": "tool", "tool_call_id": "c1", "content": {"d": 1}},
     ]
-    assert read_messages(chat) == tuple(map(Message.from_chat, chat))
+    system, user, assistant, tool = read_messages(chat)
+    call = exports.CALL | {"type": "function"}
+    assert (str(system), str(user), str(tool)) == ("system: a", "user: b\nc", 'tool: {"d": 1}')
+    assert user.as_chat()["content"][1] == picture
+    assert (assistant.as_chat()["tool_calls"], tool.tool_call_id) == ([call], "c1")
 
 
 @each(

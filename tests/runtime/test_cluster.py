@@ -18,7 +18,7 @@ import sspe
 from sspe.core.data import Execution
 from sspe.core.errors import BudgetReached, InputError, Unavailable
 from sspe.core.events import Phase
-from sspe.runtime.blocking import Worker
+from sspe.runtime.blocking import LoopThread
 from sspe.runtime.cluster import driver
 from sspe.runtime.cluster.worker import LOOPBACK_ONLY
 from sspe.store.folder import Run
@@ -46,7 +46,7 @@ def start_scheduler():
     async def start():
         return await distributed.Scheduler(port=0, **LOOPBACK_ONLY)
 
-    loop = Worker()
+    loop = LoopThread()
     return loop, loop.run(start())
 
 

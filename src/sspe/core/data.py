@@ -1,8 +1,7 @@
-"""Tasks, and what comes of running one."""
+"""The data model: a task, what comes of running one, and the keys that identify both."""
 
 import hashlib
 import json
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from sspe.core.text import normalize
 
 Role = Literal["stream", "bank", "held_out"]
-ROLE_ALIASES: dict[str, Literal["system", "tool"]] = {"developer": "system", "function": "tool"}
 KEY_LENGTH = 8  # characters of a task's identity
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
@@ -32,22 +30,6 @@ def seeded(*parts: object) -> random.Random:
 
 def as_text(value: JsonValue) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def percent(share: float) -> str:
-    """Rounded, but 0% always means none and 100% all."""
-    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
-
-
-def dollars(cost: float | None) -> str:
-    """Format a cost with at least two significant digits."""
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.{1 - math.floor(math.log10(cost)) if 0 < cost < 0.1 else 2}f}"
 
 
 class Record(BaseModel):
@@ -95,33 +77,6 @@ class Message(Record):
     images: tuple[Image, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""
-
-    @classmethod
-    def from_chat(cls, message: Any) -> "Message":
-        """Read a message in the Chat Completions format. Raises ValueError for anything else."""
-        try:
-            content = message.get("content") or ""
-            parts: list[Any] = (
-                content if isinstance(content, list) else [{"text": as_text(content)}]
-            )
-            urls = [part["image_url"]["url"] for part in parts if "image_url" in part]
-            calls = [(c.get("id"), c.get("function", c)) for c in message.get("tool_calls") or ()]
-            return cls(
-                role=ROLE_ALIASES.get(message["role"]) or message["role"],
-                content="\n".join(part["text"] for part in parts if "text" in part),
-                images=tuple(map(Image.from_url, urls)),
-                tool_calls=tuple(
-                    ToolCall(
-                        id=key or "", name=c["name"], arguments=as_text(c.get("arguments", {}))
-                    )
-                    for key, c in calls
-                ),
-                tool_call_id=message.get("tool_call_id") or "",
-            )
-        except (KeyError, TypeError, AttributeError, ValidationError) as error:
-            raise ValueError(
-                "a chat message needs a role (system, user, assistant or tool) and content"
-            ) from error
 
     def as_chat(self) -> dict[str, Any]:
         wire: dict[str, Any] = {"role": self.role, "content": self.content}

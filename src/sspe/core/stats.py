@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
 
-from sspe.core.data import Record, counted
+from sspe.core.data import Record
 from sspe.core.entries import Pair
+from sspe.core.text import counted
 
 Z_95 = 1.959964
 

@@ -1,5 +1,6 @@
-"""Measure, split and cut text, in any script."""
+"""Measure, split and cut text in any script, and put numbers into words."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -102,3 +103,19 @@ def headline(text: str, room: int) -> str:
     whole_words = line[:room].rpartition(" ")[0]
     kept = whole_words if len(whole_words) >= room // 2 else line[: room - 1]
     return kept.rstrip(" ,;:.") + "\u2026"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def percent(share: float) -> str:
+    """Rounded, but 0% always means none and 100% all."""
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    """Format a cost with at least two significant digits."""
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.{1 - math.floor(math.log10(cost)) if 0 < cost < 0.1 else 2}f}"

@@ -10,9 +10,10 @@ from dataclasses import replace
 from statistics import fmean
 
 from sspe.core.catalog import Placement
-from sspe.core.data import Execution, Task, counted, percent, seeded
+from sspe.core.data import Execution, Task, seeded
 from sspe.core.entries import Entry
 from sspe.core.events import Notice, Phase
+from sspe.core.text import counted, percent
 from sspe.evidence.comparison import Comparison, change_between
 from sspe.evidence.noise import Noise
 from sspe.runtime.reuse import Job

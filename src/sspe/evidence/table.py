@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from sspe.core.catalog import Catalog
 from sspe.core.data import Task
@@ -41,18 +41,16 @@ class Results:
         self._query = (source if isinstance(source, Journal) else source.journal).database.query
         self._as_of = f"AND entry < {HEAD}" if sealed else ""
 
-    def scores(self, skill: str, tasks: Iterable[Task]) -> dict[str, Runs]:
-        """Each task's runs under this skill."""
-        found: dict[str, Runs] = {}
-        for task, replicate, value in self._rows("replicate, value", tasks, "skill = ?", skill):
-            found.setdefault(task, {})[replicate] = value
-        return found
-
     def history(self, tasks: Iterable[Task]) -> dict[str, dict[str, Runs]]:
         """Each task's runs under every skill that has run it, refused candidates too."""
+        now = {task.identity: self._conditions(task) for task in tasks}
+        sql = f"SELECT task, agent, scorer, skill, replicate, value FROM results WHERE {AMONG}"
         found: dict[str, dict[str, Runs]] = {}
-        for task, skill, replicate, value in self._rows("skill, replicate, value", tasks):
-            found.setdefault(task, {}).setdefault(skill, {})[replicate] = value
+        for task, agent, scorer, skill, replicate, value in self._query(
+            f"{sql} {self._as_of}", json.dumps([*now])
+        ):
+            if (agent, scorer) == now[task]:
+                found.setdefault(task, {}).setdefault(skill, {})[replicate] = value
         return found
 
     def means(self, skill: str, identities: Iterable[str]) -> dict[str, float]:
@@ -101,15 +99,6 @@ class Results:
             WHERE EXISTS (SELECT 1 FROM results WHERE skill = given.value AND +{AMONG}) LIMIT 1"""
         rows = self._query(sql, json.dumps([*skills]), among)
         return rows[0][0] if rows else None
-
-    def _rows(
-        self, columns: str, tasks: Iterable[Task], test: str = "TRUE", *values: str
-    ) -> Iterator[tuple[Any, ...]]:
-        """Each begins with its task."""
-        now = {task.identity: self._conditions(task) for task in tasks}
-        sql = f"SELECT agent, scorer, task, {columns} FROM results WHERE {AMONG} AND {test}"
-        rows = self._query(f"{sql} {self._as_of}", json.dumps([*now]), *values)
-        return (row[2:] for row in rows if row[:2] == now[row[2]])
 
     def _conditions(self, task: Task) -> tuple[str, str] | None:
         if self._rollouts:

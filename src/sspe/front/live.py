@@ -13,7 +13,7 @@ from sspe.core.data import Score
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Notice, StepFinished, ignore
 from sspe.core.skill import Skill
-from sspe.runtime.blocking import Worker
+from sspe.runtime.blocking import LoopThread
 from sspe.session import deciding
 from sspe.session.approvals import Waiting, waiting
 from sspe.session.live.inbox import Inbox, Served
@@ -28,7 +28,7 @@ class _Stepper:
     """All that belongs to one process, since a fork copies no thread."""
 
     def __init__(self, run: Run) -> None:
-        self.worker, self.commits = Worker(), GroupCommit(run.journal)
+        self.worker, self.commits = LoopThread(), GroupCommit(run.journal)
         self.turn = asyncio.Lock()
         self.session: Session | None = None
         self.woken = False

@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from sspe.core.data import counted, dollars, percent
 from sspe.core.secrets import redact
+from sspe.core.text import counted, dollars, percent
 from sspe.front.wording import printable
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sspe.core.data import counted, dollars
+from sspe.core.text import counted, dollars
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # What happens without a line of the skill. The tasks follow.

@@ -20,14 +20,14 @@ CLEANUP_SECONDS = 10
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run the work on the caller's thread, or on a new one if a loop already runs there."""
     if running_loop():
-        with closing(Worker()) as worker:
+        with closing(LoopThread()) as worker:
             return worker.run(work)
     called = CallResult[T]()
     lasting_loop().run(called.record(lambda: work))
     return called.result()
 
 
-class Worker:
+class LoopThread:
     """An event loop on a thread of its own. It belongs to the process that made it."""
 
     def __init__(self) -> None:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sspe.core.catalog import Catalog
-from sspe.core.data import counted
 from sspe.core.entries import Cause, Entry
 from sspe.core.options import GATES
+from sspe.core.text import counted
 from sspe.methods.capabilities import CapabilityFlags
 from sspe.session.narration import few, group_name, waits
 from sspe.session.settings import Settings

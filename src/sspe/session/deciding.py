@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sspe.core.catalog import Placement
-from sspe.core.data import counted
 from sspe.core.errors import InputError
 from sspe.core.events import StepFinished
 from sspe.core.naming import names_of, refuse_shared
+from sspe.core.text import counted
 from sspe.session.advice import emptied_banks
 from sspe.session.session import Session
 from sspe.store.folder import PATIENCE

@@ -8,11 +8,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.errors import InputError
 from sspe.core.events import Listener, Phase
 from sspe.core.options import RuntimeOptions
 from sspe.core.skill import Skill
+from sspe.core.text import counted
 from sspe.readers.tasks import Sources, grouped_by_file, several_ungrouped_files
 from sspe.readers.tasks.names import SPLITS
 from sspe.readers.tasks.values import key_of

@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sspe.adapters.project.suite import PYTEST
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.entries import Measurement
 from sspe.core.errors import BudgetReached, SspeError
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN, unified_diff
+from sspe.core.text import counted
 from sspe.evidence.scoreboard import Scoreboard
 from sspe.methods import SSPE_METHODS
 from sspe.methods.capabilities import capability_flags

@@ -8,12 +8,13 @@ from sspe.adapters.scorers import scorer_specs
 from sspe.adapters.scorers.feedback import FOLLOWS
 from sspe.adapters.scorers.normalize import is_same
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.entries import Attempt, Cause
 from sspe.core.errors import BudgetReached, InputError
 from sspe.core.events import Phase
 from sspe.core.rote import quoted
 from sspe.core.skill import Skill, neutral_skill, unified_diff
+from sspe.core.text import counted
 from sspe.evidence.paired import PairedRun
 from sspe.methods.gates.careful.audits import fixed_in
 from sspe.methods.gates.careful.learner import Careful

@@ -1,8 +1,9 @@
 """Score the first skill and the current one on the held-out tasks. No decision reads this."""
 
-from sspe.core.data import Task, counted, digest
+from sspe.core.data import Task, digest
 from sspe.core.entries import Measurement
 from sspe.core.events import Phase
+from sspe.core.text import counted
 from sspe.evidence.drift import declare
 from sspe.evidence.scoreboard import Scoreboard
 from sspe.runtime.rollouts import Job

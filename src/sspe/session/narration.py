@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from sspe.core.catalog import Catalog
 from sspe.core.costs import MEASURES, CostChange
-from sspe.core.data import Task, counted, dollars
+from sspe.core.data import Task
 from sspe.core.entries import Attempt, Cause, Entry
 from sspe.core.events import StepFinished
 from sspe.core.skill import MAIN_PART, Skill, neutral_skill, unified_diff
-from sspe.core.text import clip
+from sspe.core.text import clip, counted, dollars
 from sspe.methods.state import UNFILED
 from sspe.session.results import RunnerUp
 from sspe.store.journal import Journal

@@ -8,11 +8,12 @@ from typing import Any, Self
 from pydantic import Field
 
 from sspe.core.catalog import Catalog
-from sspe.core.data import KEY_LENGTH, Record, Task, counted
+from sspe.core.data import KEY_LENGTH, Record, Task
 from sspe.core.events import Listener, ignore
 from sspe.core.likeness import Likeness, answer_of
 from sspe.core.naming import shared_ids
 from sspe.core.options import SSPE_METHODS
+from sspe.core.text import counted
 from sspe.evidence.scoreboard import CapabilityStatus, Scoreboard
 from sspe.methods.capabilities import capability_flags, tasks_by_capability
 from sspe.methods.state import UNFILED

@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from sspe.core.data import Task, counted, digest
+from sspe.core.data import Task, digest
 from sspe.core.quotations import folded_words
+from sspe.core.text import counted
 from sspe.store.journal import Journal, Tail
 from sspe.store.records import Erasure, Fingerprint
 

@@ -6,9 +6,9 @@ from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
+from sspe.adapters.agents.chat_prompts import split_messages, with_marked_roles
 from sspe.adapters.models.providers import NO_VISION
 from sspe.core import templates
-from sspe.core.chat_prompts import split_messages, with_marked_roles
 from sspe.core.data import Execution, Image, Message, Task, TaskFile, as_text, digest
 from sspe.core.errors import BadField, InputError
 from sspe.core.options import AdapterOptions

@@ -8,8 +8,9 @@ from typing import Any
 import httpx2
 
 from sspe.adapters.error_patterns import classify_outage, request_fault, retry_after
+from sspe.adapters.messages import read_messages
 from sspe.adapters.values import read_usage
-from sspe.core.data import FREE, Message
+from sspe.core.data import FREE
 from sspe.core.errors import InputError, Transient, Unavailable
 from sspe.core.events import Listener, Notice, ignore
 from sspe.core.protocols import Reply, Request
@@ -177,7 +178,8 @@ def _reply(data: Any, gateway_cost: str | None) -> Reply:
     is_empty = not (finish or said.get("content") or said.get("tool_calls"))
     if is_empty or BROKEN_OFF.search(finish or ""):
         raise ValueError("the server gave up on this reply")
-    message = Message.from_chat({**said, "role": "assistant"})
+    fields = {name: said.get(name) for name in ("content", "tool_calls")}
+    message = read_messages([{"role": "assistant", **fields}], media="none")[-1]
     return Reply(
         text=message.content,
         tool_calls=message.tool_calls,

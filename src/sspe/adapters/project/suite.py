@@ -16,12 +16,12 @@ from sspe.adapters.error_patterns import outage_printed
 from sspe.adapters.project import files
 from sspe.adapters.project.copies import RUNNER, Changes, Project, apply
 from sspe.adapters.worker import MAX_SHOWN, Worker
-from sspe.core.data import UNPRICED, Execution, Message, Score, Task, counted, digest
+from sspe.core.data import UNPRICED, Execution, Message, Score, Task, digest
 from sspe.core.errors import InputError
 from sspe.core.options import AdapterOptions
 from sspe.core.protocols import Assignment
 from sspe.core.skill import Skill
-from sspe.core.text import clip
+from sspe.core.text import clip, counted
 from sspe.runtime import plugins
 
 PYTEST, PASSED = "pytest", "The test passed."

@@ -7,10 +7,11 @@ from itertools import chain
 
 from sspe.adapters.scorers.judge import Judge, NoVerdict, score_of, tool_calls
 from sspe.core.catalog import Catalog
-from sspe.core.data import Execution, Recorded, Score, Task, digest, percent
+from sspe.core.data import Execution, Recorded, Score, Task, digest
 from sspe.core.errors import InputError
 from sspe.core.feedback import MIN_AGREEMENT, Agreement, enough_ratings
 from sspe.core.options import AdapterOptions
+from sspe.core.text import percent
 from sspe.runtime.budget import Budget, together
 
 WORDING_VERSION = 1  # raise it when an expectation changes, so that old verdicts are not reused

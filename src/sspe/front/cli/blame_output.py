@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from sspe.core.catalog import Catalog
-from sspe.core.data import counted, dollars
+from sspe.core.text import counted, dollars
 from sspe.front.cli.show import shortened
 from sspe.front.cli.terminal import Terminal
 from sspe.front.wording import LINE_USES, NOT_NEEDED

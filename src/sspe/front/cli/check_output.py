@@ -3,8 +3,8 @@
 import re
 
 from sspe.core.costs import CostChange
-from sspe.core.data import percent
 from sspe.core.secrets import redact, secrets
+from sspe.core.text import percent
 from sspe.front.cli.show import shortened
 from sspe.front.cli.terminal import Terminal
 from sspe.front.wording import printable, spend_line

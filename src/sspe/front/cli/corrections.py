@@ -30,8 +30,7 @@ def corrections(
     model: Annotated[str | None, typer.Option(help="A model to find them. Default: none.")] = None,
 ) -> None:
     """List where you corrected a coding agent, and write those tasks."""
-    from sspe.core.data import counted
-    from sspe.core.text import clip, headline
+    from sspe.core.text import clip, counted, headline
     from sspe.readers.corrections import follow_ups, join_requests, read_transcripts, write_tasks
     from sspe.readers.traces.transcripts import CLAUDE
     from sspe.runtime.blocking import run_blocking

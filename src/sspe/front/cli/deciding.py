@@ -66,7 +66,7 @@ def retire(
     ] = None,
 ) -> None:
     """Say that tasks no longer hold. No later step or figure uses them."""
-    from sspe.core.data import counted
+    from sspe.core.text import counted
     from sspe.session import deciding
     from sspe.session.session import Session
 

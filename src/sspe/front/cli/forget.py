@@ -22,7 +22,7 @@ def forget(
     ] = None,
 ) -> None:
     """Erase tasks from a run for good, with all that quotes them."""
-    from sspe.core.data import counted
+    from sspe.core.text import counted
     from sspe.session.forget import forget as erase
     from sspe.store.folder import Run
 

@@ -138,7 +138,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Drop your edits made there.")] = False,
 ) -> None:
     """Merge the skill into the files that the run began from, or write it to a new place."""
-    from sspe.core.data import counted
+    from sspe.core.text import counted
     from sspe.session.approvals import Approvals
     from sspe.store.export import export as write_out
     from sspe.store.folder import Run

@@ -3,8 +3,8 @@
 import re
 from typing import TypeVar
 
-from sspe.core.data import counted, dollars, percent
 from sspe.core.stats import ChangeSummary
+from sspe.core.text import counted, dollars, percent
 from sspe.front.cli.terminal import Terminal
 from sspe.front.wording import caveat, spend_line
 from sspe.session.narration import KINDS, task_costs

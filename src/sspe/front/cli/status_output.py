@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sspe.core.data import counted, percent
+from sspe.core.text import counted, percent
 from sspe.evidence.scoreboard import CapabilityStatus
 from sspe.front.cli.show import shortened
 from sspe.front.cli.terminal import Terminal

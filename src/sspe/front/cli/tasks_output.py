@@ -4,8 +4,9 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from sspe.core.data import Recorded, Task, counted
+from sspe.core.data import Recorded, Task
 from sspe.core.options import TaskOptions
+from sspe.core.text import counted
 from sspe.front.cli.show import shortened
 from sspe.front.cli.terminal import Terminal
 from sspe.readers.tasks import UNSCORED_CURE, is_unscored

@@ -17,7 +17,7 @@ from sspe.methods.step import Step, Update
 from sspe.runtime.budget import together
 from sspe.runtime.calls import Unusable
 
-MOST_THEMES = 3
+MAX_THEMES = 3
 
 
 class Sighting(BaseModel):
@@ -110,7 +110,7 @@ async def _advance(step: Step, cases: list[Case], momentum: Momentum) -> Overlay
         step, "baselines/skillgrad-momentum", Overlay, cases=cases, record=str(momentum)
     )
     if overlay:
-        overlay.themes = overlay.themes[:MOST_THEMES]
+        overlay.themes = overlay.themes[:MAX_THEMES]
         for sighting in overlay.patterns:
             momentum.add(sighting, step.index + 1)
     return overlay

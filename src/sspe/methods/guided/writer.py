@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from sspe.core.data import counted
 from sspe.core.entries import Capsule, Cause, Risk
 from sspe.core.skill import Skill
-from sspe.core.text import words
+from sspe.core.text import counted, words
 from sspe.methods.candidate import Draft, Goal
 from sspe.methods.examples import Example, add_examples, extended, split_examples, unretired, usable
 from sspe.methods.guided.choices import choose

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.errors import InputError
 from sspe.core.options import TaskOptions
+from sspe.core.text import counted
 from sspe.readers.tasks.exports import is_exported
 from sspe.readers.tasks.row import is_own_scorer
 from sspe.readers.tasks.shapes.examples import is_dspy_example

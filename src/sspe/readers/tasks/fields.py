@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sspe.core.data import Message, Role, Task, TaskFile, counted, digest
+from sspe.core.data import Message, Role, Task, TaskFile, digest
 from sspe.core.errors import InputError
 from sspe.core.options import TaskOptions
+from sspe.core.text import counted
 from sspe.readers.records import Located
 from sspe.readers.tasks.attachments import attachments
 from sspe.readers.tasks.names import EXPECTED, FIELDS, INPUT, SPLITS, tells_the_answer

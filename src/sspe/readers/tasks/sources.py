@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from sspe.adapters import schemes
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.errors import InputError
 from sspe.core.options import TaskOptions
+from sspe.core.text import counted
 from sspe.readers.records import Located, items_of, located, within_limit
 from sspe.readers.tasks.exports import is_export, read_exports
 from sspe.readers.tasks.fields import make_tasks

@@ -8,9 +8,9 @@ from itertools import dropwhile
 from typing import Any
 
 from sspe.adapters.values import number_of, read_time
-from sspe.core.data import Execution, Message, Recorded, Task, Usage, counted
+from sspe.core.data import Execution, Message, Recorded, Task, Usage
 from sspe.core.feedback import verdict
-from sspe.core.text import clip
+from sspe.core.text import clip, counted
 
 RESULT_LENGTH = 8000  # characters of one tool's result that a trace keeps
 

@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import Any
 
 from sspe.adapters.models import address_owner
-from sspe.core.data import counted
 from sspe.core.errors import InputError, SspeError
 from sspe.core.events import Listener, Phase
 from sspe.core.skill import Skill
+from sspe.core.text import counted
 from sspe.evidence.drift import recheck_cache
 from sspe.evidence.noise import Noise
 from sspe.evidence.regression import likely_most_runs

@@ -7,9 +7,10 @@ from statistics import fmean
 
 from sspe.core import stats
 from sspe.core.costs import CostChange, TaskCost, breaches
-from sspe.core.data import Outcome, Task, counted
+from sspe.core.data import Outcome, Task
 from sspe.core.entries import Audit, Cause, Mark, Pair, Verdict
 from sspe.core.options import MethodOptions
+from sspe.core.text import counted
 from sspe.evidence.reading import edited, is_read
 from sspe.evidence.regression import GroupFinding, find_regressions
 from sspe.evidence.reruns import Reruns

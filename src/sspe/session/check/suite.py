@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Role, Task, counted
+from sspe.core.data import Role, Task
 from sspe.core.errors import InputError
+from sspe.core.text import counted
 from sspe.methods.state import UNFILED
 from sspe.session.evaluate import Selection
 from sspe.session.intake.roles import roles_of

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from sspe.core.costs import task_limits
-from sspe.core.data import counted
+from sspe.core.text import counted
 from sspe.methods import SSPE_METHODS
 from sspe.methods.memory import CONFIRMING_TASKS
 from sspe.session.engine import Engine

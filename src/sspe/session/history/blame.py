@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from sspe.core.data import Record, Task, counted
+from sspe.core.data import Record, Task
 from sspe.core.entries import Entry
 from sspe.core.errors import InputError
 from sspe.core.events import Phase
 from sspe.core.rote import quoted
 from sspe.core.skill import MAIN, Skill
-from sspe.core.text import headline
+from sspe.core.text import counted, headline
 from sspe.evidence.ablation import Ablation, Ablator, Need, Use, removable
 from sspe.evidence.noise import Noise
 from sspe.evidence.runner import Runner

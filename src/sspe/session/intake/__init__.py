@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from sspe.core import splits
 from sspe.core.catalog import Placement
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.errors import BadField
 from sspe.core.observation import REPORTED, Observation, lesson, revised, superseded
+from sspe.core.text import counted
 from sspe.readers.tasks import grouped_by_file, several_ungrouped_files
 from sspe.session.engine import Engine
 from sspe.session.intake.planner import Planner

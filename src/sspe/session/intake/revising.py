@@ -8,8 +8,9 @@ from itertools import starmap
 from pathlib import Path, PurePath
 
 from sspe.core.catalog import Placement
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.observation import REPORTED, Observation, lesson, revised, superseded
+from sspe.core.text import counted
 from sspe.session.engine import Engine
 from sspe.session.intake.planner import Planner
 from sspe.store.folder import Run

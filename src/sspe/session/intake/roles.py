@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from sspe.core import splits
 from sspe.core.catalog import Catalog, Placement
-from sspe.core.data import Task, counted
+from sspe.core.data import Task
 from sspe.core.errors import InputError
+from sspe.core.text import counted
 from sspe.methods import SSPE_METHODS
 from sspe.session.intake.recognition import recognize
 from sspe.session.settings import Settings

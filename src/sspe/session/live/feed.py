@@ -82,8 +82,8 @@ class Feed:
         task = placed.task
         if placed.inbox < reply.position and superseded(task, reply.task).version != task.version:
             return "queued", None
-        runs = Results(self.run.journal).scores(self.run.journal.head().skill, [task])
-        passes = [score == 1 for score in runs.get(task.identity, {}).values()]
+        runs = Results(self.run.journal).history([task]).get(task.identity, {})
+        passes = [score == 1 for score in runs.get(self.run.journal.head().skill, {}).values()]
         if passes and sum(passes) >= 2 * passes.count(False):  # as the fix itself was judged
             return "fixed", None
         entry = self.run.entry(self._last_tried.get(task.identity, 0))

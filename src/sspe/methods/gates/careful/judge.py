@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sspe.core import stats
-from sspe.core.data import Task, counted, seeded
+from sspe.core.data import Task, seeded
 from sspe.core.entries import Attempt, Audit, Cause, Verdict
 from sspe.core.skill import Skill
+from sspe.core.text import counted
 from sspe.evidence.comparison import LIKELY, Claim, Comparison
 from sspe.evidence.noise import Noise
 from sspe.evidence.paired import PairedRun

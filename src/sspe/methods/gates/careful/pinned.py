@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from sspe.core.data import Episode, Task, counted
+from sspe.core.data import Episode, Task
 from sspe.core.entries import Attempt, Audit, Cause, Verdict
 from sspe.core.likeness import Likeness
 from sspe.core.rote import quoted
 from sspe.core.skill import Skill
+from sspe.core.text import counted
 from sspe.evidence.comparison import change_between
 from sspe.evidence.paired import WAVE, PairedRun
 from sspe.evidence.runner import Runner

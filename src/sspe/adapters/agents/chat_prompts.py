@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import yaml
 
+from sspe.adapters.messages import read_messages
 from sspe.core.data import Message
 from sspe.core.templates import ROLE_MARK, role_marks
 
@@ -21,7 +22,7 @@ def with_marked_roles(text: str) -> str:
     if ROLE_FIELD.search(text):
         with suppress(yaml.YAMLError, ValueError, LookupError, TypeError):
             data = yaml.load(text.expandtabs(), yaml.BaseLoader)
-            listed = map(Message.from_chat, data if isinstance(data, list) else data["messages"])
+            listed = read_messages(data if isinstance(data, list) else data["messages"])
             return "".join(f"{MARK}{message.role} {message.content}" for message in listed)
     if not role_marks(text):
         return text
