@@ -113,7 +113,11 @@ def _learn(
     _score(tally, run, engine, batches, size, worst=True)
     if tasks and (batches or not measured or measured.entry != snapshot.entry):
         spent = LearnerState.of(snapshot.state).executions
-        high = max(expected_executions(run.catalog) - spent, 2 * sum(map(len, batches)))
+        writes_rules = with_writer(engine.settings).writes_rules
+        high = max(
+            expected_executions(run.catalog, writes_rules=writes_rules) - spent,
+            2 * sum(map(len, batches)),
+        )
         more = max(0.0, (high if worst else math.ceil(high / SPREAD)) - tally.rollouts)
         _execute(tally, engine, tasks, more, size)
         _write(tally, engine, tasks, size, candidates=math.ceil(more / RUNS_A_CALL))

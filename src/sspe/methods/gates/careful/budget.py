@@ -8,7 +8,8 @@ import math
 from sspe.core.catalog import Catalog
 
 BASE, FOR_A_ROOT = 820, 60  # for each capability, and for the square root of its tasks
-FOR_A_TASK, OWN, OLDER = 5.5, 12, 76  # in a dear run. The last two are for the root.
+FOR_A_TASK, FOR_AUDITS = 10, 64  # in a dear run. Audits of older capabilities grow with the root.
+EXAMPLES_ALONE = 0.4  # of that, with no race and few second tries
 
 
 def default_budget(catalog: Catalog) -> int:
@@ -16,13 +17,13 @@ def default_budget(catalog: Catalog) -> int:
     return round(sum(size + BASE + FOR_A_ROOT * math.sqrt(size) for size in _sizes(catalog)))
 
 
-def expected_executions(catalog: Catalog) -> int:
+def expected_executions(catalog: Catalog, *, writes_rules: bool) -> int:
     """What most runs stay under, with their held-out tasks."""
     sizes = _sizes(catalog)
     count = max(len(sizes), 2 if catalog.discover else 1)
-    for_a_root = OWN + OLDER * (1 - 1 / count)  # its own tests, and audits of older capabilities
+    for_a_root = FOR_AUDITS * (1 - 1 / count)
     learning = sum(FOR_A_TASK * size + for_a_root * math.sqrt(size) for size in sizes)
-    learning = min(learning, default_budget(catalog))
+    learning = min(learning, default_budget(catalog)) * (1 if writes_rules else EXAMPLES_ALONE)
     return round(learning) + 2 * sum(roles["held_out"] for roles in catalog.counts.values())
 
 

@@ -287,4 +287,4 @@ def _safety(audits: Sequence[Audit]) -> str:
     old = [audit for audit in audits if audit.role == "historical"]
     changes = [pair.change for audit in old for pair in audit.pairs]
     changes += [0.0 for audit in old for _ in audit.held]
-    return f"where harm could show, {stats.strength(changes)}" if changes else ""
+    return f"in older groups, {stats.strength(changes)}" if changes else ""
