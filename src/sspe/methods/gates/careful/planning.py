@@ -50,7 +50,10 @@ def has_budget(context: Context, share: float = FOR_PROPOSALS) -> bool:
 
 def expected_gain(context: Context, handle: str) -> float:
     state, share = context.state, _failing_share(context, handle)
-    return state.hit_rate**2 * math.sqrt(share) * AFTER_A_MISS ** state.capability(handle).misses
+    misses: float = state.capability(handle).misses
+    if state.noise.reruns_differing:  # a test on a few varying tasks often misses a real gain
+        misses *= min(1, math.sqrt(len(context.memory.stream(handle)) / (2 * MAX_FAILURES)))
+    return float(state.hit_rate**2 * math.sqrt(share) * AFTER_A_MISS**misses)
 
 
 def _failing_share(context: Context, handle: str) -> float:
@@ -110,6 +113,8 @@ async def _without_slips(context: Context, handle: str, failed: list[Episode]) -
         outcomes = await runner.evaluate(context.step.skill, failing, run)
         slips |= {t.identity for t, o in zip(failing, outcomes, strict=True) if o.score.hard}
         failing = [task for task in failing if task.identity not in slips]
+        if run and len(failing) > FEW:  # slips seldom come twice for so many
+            break
     return [episode for episode in failed if episode.task.identity not in slips]
 
 
