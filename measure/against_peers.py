@@ -39,9 +39,10 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("arms", nargs="+")
 parser.add_argument("--writer", default="false")
 parser.add_argument("--executions", type=int, help="for GEPA, if sspe has not run yet")
+parser.add_argument("--skip-groups", type=int, default=0, help="before the three that are used")
 given = parser.parse_args()
 rows = [json.loads(line) for line in given.tasks.read_text(encoding="utf-8").splitlines()]
-groups = list(dict.fromkeys(row["group"] for row in rows))[:GROUPS]
+groups = list(dict.fromkeys(row["group"] for row in rows))[given.skip_groups :][:GROUPS]
 model = RetryingModel(make_model(EMBEDDED, AdapterOptions()))
 
 

@@ -27,7 +27,7 @@ MAX_EXAMPLES = 16  # of one capability
 WORTHWHILE = 0.017  # the share of a capability's tasks that a proposal should be expected to fix
 AFTER_A_MISS = 0.6  # how much of that expectation is left
 FOR_PROPOSALS = 0.55  # of the budget. The rest is for slips, and capabilities that mostly fail.
-WITHOUT_NOISE = 0.7  # likewise, for an agent whose slips the audits can see
+IF_REPEATABLE = 0.7  # likewise, where reviews need no re-runs
 LONGEST_REST = 16  # batches
 CHANGE_LENGTH = 600  # characters
 Failures = dict[str, list[Episode]]  # by capability
@@ -105,7 +105,8 @@ async def take_batch(context: Context, filed: Filed) -> Failures | Draft:
 async def _without_slips(context: Context, handle: str, failed: list[Episode]) -> list[Episode]:
     """Where failures are rare, keep those that come in every run. Slips are not worth a call."""
     runner, tasks = context.runner, context.evidence(handle)
-    if not (runner.noise.reruns_differ and context.sample(tasks).mostly_passes):
+    are_rare = len(failed) <= PLENTY and context.sample(tasks).mostly_passes
+    if not (are_rare and runner.noise.reruns_differ):
         return failed
     failing = [episode.task for episode in failed if episode.task in tasks]
     slips = set[str]()
@@ -113,8 +114,6 @@ async def _without_slips(context: Context, handle: str, failed: list[Episode]) -
         outcomes = await runner.evaluate(context.step.skill, failing, run)
         slips |= {t.identity for t, o in zip(failing, outcomes, strict=True) if o.score.hard}
         failing = [task for task in failing if task.identity not in slips]
-        if run and len(failing) > FEW:  # slips seldom come twice for so many
-            break
     return [episode for episode in failed if episode.task.identity not in slips]
 
 
@@ -155,8 +154,8 @@ async def open_failures(context: Context) -> Failures:
             break
         # The more noise there is, the more slips get past the audits, and need the budget's end.
         mostly_fails = _failing_share(context, handle) > 0.5
-        share = (1 if mostly_fails else WITHOUT_NOISE) - 2 * state.noise.rate
-        if not has_budget(context, max(share, FOR_PROPOSALS)):
+        share = 1 if mostly_fails else 0 if state.noise.reruns_differing else IF_REPEATABLE
+        if not has_budget(context, max(share - 2 * state.noise.rate, FOR_PROPOSALS)):
             continue
         waiting = set(own.failing) - set(own.declined)
         if own.misses > 1 and len(waiting) <= FEW:  # the writer has tried each of them twice
