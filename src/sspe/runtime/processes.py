@@ -27,7 +27,7 @@ MAX_OUTPUT_BYTES = 16 * 2**20
 MAX_SCRIPT_BYTES = 2**20  # a larger file in a command is taken for a program or for data
 SCRIPT = re.compile(r"\.(py|sh|[mc]?js|ts|rb|pl|php|toml|ya?ml)$")
 POLL_SECONDS = 0.05
-INTERRUPT_SECONDS = 5
+INTERRUPT_SECONDS, LOADING_SECONDS = 5, 1
 TAG = "SSPE_PROCESS_TAG"  # inherited, so it marks children that left the process group
 
 
@@ -185,9 +185,20 @@ def end_tree(pid: int, tag: str, older: set[int], *, running: bool) -> None:
         seen |= newer
         for other in newer:
             with suppress(psutil.Error, OSError):
-                if (process := psutil.Process(other)).environ().get(TAG) == tag:
+                if _tag_of(process := psutil.Process(other)) == tag:
                     process.kill()
                     killed = True
+
+
+def _tag_of(process: psutil.Process) -> str | None:
+    """Linux shows no arguments and no variables of a process that is loading its program."""
+    deadline = time.monotonic() + LOADING_SECONDS
+    while True:
+        if variables := process.environ():
+            return variables.get(TAG)
+        if process.cmdline() or not process.exe() or time.monotonic() > deadline:
+            return process.environ().get(TAG)
+        time.sleep(0.001)
 
 
 def _text(file: IO[bytes], start: int = 0, end: int | None = None) -> str:
