@@ -1,5 +1,6 @@
 """`sspe status`."""
 
+import gc
 from typing import TYPE_CHECKING
 
 from sspe.front.cli.frame import from_config
@@ -16,3 +17,4 @@ def status(terminal: "Terminal", run: RunFolder = None) -> None:
     from sspe.session.status import status as read
 
     show_status(terminal, read(run_folder(run), terminal, for_people=not terminal.as_json))
+    gc.freeze()  # or the exit would first search all the tasks for garbage
