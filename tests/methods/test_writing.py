@@ -245,3 +245,9 @@ def test_the_papers_gate_pools_a_mixed_batch():
     world = Says(skill_reply("Know birch."))
     result = evolve(world, tasks, skill="Know amber.\n", gate="paper", order="interleaved")
     assert result.skill == "Know birch.\n"
+
+
+def test_an_owners_line_never_stands_beside_what_an_edit_gave_for_it():
+    old, new = "Send whatever is yellow to the front desk.", "Know amber."
+    result = evolve(Says(edit(old, new)), AMBER, skill=f"Be kind.\n{old}\nBe brief.\n")
+    assert result.skill == f"Be kind.\n{new}\nBe brief.\n"

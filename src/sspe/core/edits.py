@@ -10,6 +10,7 @@ from sspe.core.entries import Edit
 from sspe.core.skill import Skill
 
 MIN_SIMILARITY = 60  # of 100: a new line this like a lost one stands in its place
+Swaps = frozenset[tuple[str, str]]  # old lines and new ones that the writer gave as one edit
 
 
 def edits_between(parent: Skill, candidate: Skill) -> list[Edit]:
@@ -29,7 +30,9 @@ def with_edits(parent: Skill, candidate: Skill, edits: Sequence[Edit]) -> Skill:
     return candidate.with_parts({name: "\n".join(lines) for name, lines in texts.items()})
 
 
-def lost_lines(parent: Skill, candidate: Skill, owned: Collection[str]) -> list[Edit]:
+def lost_lines(
+    parent: Skill, candidate: Skill, owned: Collection[str], swaps: Swaps = frozenset()
+) -> list[Edit]:
     """List the owner's lines that are gone, as edits whose `new` is the rewording, if any.
 
     A line that only moved within its part is not gone. Repeats and indentation count.
@@ -46,7 +49,7 @@ def lost_lines(parent: Skill, candidate: Skill, owned: Collection[str]) -> list[
             spare[hunk.part, line.rstrip()] -= 1
             if line.strip() in owned and spare[hunk.part, line.rstrip()] < 0:
                 gone[number] = line
-        reworded = _rewordings(gone, fresh)
+        reworded = _rewordings(gone, fresh, swaps)
         lost += [
             Edit(part=hunk.part, line=number, old=(line,), new=reworded.get(number, ()))
             for number, line in gone.items()
@@ -69,7 +72,7 @@ def put_back(parent: Skill, candidate: Skill, lost: Sequence[Edit]) -> Skill:
     return with_edits(parent, candidate, hunks)
 
 
-def _rewordings(gone: dict[int, str], fresh: list[str]) -> dict[int, tuple[str]]:
+def _rewordings(gone: dict[int, str], fresh: list[str], swaps: Swaps) -> dict[int, tuple[str]]:
     """Pair lost lines with new ones, the most alike first, and each line once."""
     scores = [
         (fuzz.token_set_ratio(old, new, processor=utils.default_process), number, place)
@@ -78,7 +81,8 @@ def _rewordings(gone: dict[int, str], fresh: list[str]) -> dict[int, tuple[str]]
     ]
     pairs: dict[int, int] = {}
     for score, number, place in sorted(scores, key=lambda item: -item[0]):
-        if score >= MIN_SIMILARITY and number not in pairs and place not in pairs.values():
+        replaces = score >= MIN_SIMILARITY or (gone[number].strip(), fresh[place].strip()) in swaps
+        if replaces and number not in pairs and place not in pairs.values():
             pairs[number] = place
     return {number: (fresh[place],) for number, place in pairs.items()}
 

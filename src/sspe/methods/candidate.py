@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from sspe.core.edits import Swaps
 from sspe.core.entries import Attempt, Audit, Cause, Edit, Kind, Verdict
 from sspe.core.skill import Skill
 
@@ -28,6 +29,7 @@ class Draft:
     cause: Cause = Cause.DECLINED
     kind: Kind = "rules"
     diagnosis: str = ""  # of the failures that it was written for
+    swaps: Swaps = frozenset()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from sspe.core.data import Task
-from sspe.core.edits import lost_lines, put_back
+from sspe.core.edits import Swaps, lost_lines, put_back
 from sspe.core.entries import Edit
 from sspe.core.skill import Skill
 from sspe.evidence.comparison import change_between
@@ -20,14 +20,19 @@ FixedBy = Callable[[Skill, Sequence[Task]], Awaitable[list[Task]]]  # those that
 
 
 async def with_owner_lines(
-    step: Step, skill: Skill, goal: Goal, targets: Sequence[Task], fixed_by: FixedBy | None = None
+    step: Step,
+    skill: Skill,
+    goal: Goal,
+    targets: Sequence[Task],
+    fixed_by: FixedBy | None = None,
+    swaps: Swaps = frozenset(),
 ) -> Skill | None:
     """The skill with each lost line back in place of its rewording, unless a fix is lost with it.
 
     None if nothing is then left of the revision.
     """
     rule, parent = step.settings.owner_rule, step.skill
-    lost = [] if rule == "free" else lost_lines(parent, skill, step.policy)
+    lost = [] if rule == "free" else lost_lines(parent, skill, step.policy, swaps)
     if not lost:
         return skill
     if rule == "needed" and goal != Goal.SHORTER:

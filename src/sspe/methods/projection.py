@@ -42,7 +42,9 @@ async def audit_and_project(
     attempts: list[Attempt] = []
     admitted: tuple[int, Skill, int] | None = None  # its place, and its losses
     while draft.skill is not None:
-        skill = await with_owner_lines(step, draft.skill, repair.goal, targets, fixed_by)
+        skill = await with_owner_lines(
+            step, draft.skill, repair.goal, targets, fixed_by, draft.swaps
+        )
         ruling = Ruling(NO_CHANGE, (), repairable=False)
         if skill:
             ruling = await judge(Candidate(step.skill, skill, shown), attempts)
@@ -68,7 +70,8 @@ async def audit_and_project(
         setback = Setback(skill, attempt, cases, ruling.guilty)
         repair = replace(repair, setbacks=[*repair.setbacks, setback])
         shown |= {case.task for case in cases}
-        written, draft = draft, replace(await writer.project(repair), kind=draft.kind)
+        written, draft = draft, await writer.project(repair)
+        draft = replace(draft, kind=written.kind, swaps=draft.swaps | written.swaps)
         if draft.skill in (written.skill, *(tried.skill for tried in repair.setbacks)):
             draft = Draft(None, "the repair repeated a change that had failed")
     if admitted:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import product
 from pathlib import PurePosixPath
 
 from sspe.core.skill import DESCRIPTION, MAIN_PART, Skill, body_of, front_matter_of
@@ -29,7 +30,7 @@ def read_draft(
         return Draft(None, f"the writer chose no update: {_summary(declined[1])}".rstrip(": "))
     if opening is None:
         raise Unusable("It has no <edit> block, and no <skill> ... </skill> block.")
-    skill = base
+    skill, swaps = base, set[tuple[str, str]]()
     while opening:
         content, text = _split_at_close(text[opening.end() :], opening["tag"] or "file")
         name = opening["path"] or _part_named(opening["part"], skill)
@@ -37,10 +38,13 @@ def read_draft(
             content = _edited(skill.parts.get(name) or skill.files.get(name, ""), content, name)
         elif name in cut:
             raise Unusable(f"{name} was shown with a cut, so change it with <edit> blocks only.")
-        skill = _with_text(skill, name, content, edit_scripts)
+        before, skill = skill, _with_text(skill, name, content, edit_scripts)
+        if opening["tag"] == "edit" and len(gone := before.lines_not_in(skill)) == 1:
+            swaps.update(product(gone, skill.lines_not_in(before)))
         opening = OPENING.search(text.partition("<forecast>")[0])
     forecast = re.sub(r"</?forecast>|```\w*", "", text).strip()
-    return Draft(skill, _summary(forecast) or "a revised skill", clip(forecast, FORECAST_LENGTH))
+    summary = _summary(forecast) or "a revised skill"
+    return Draft(skill, summary, clip(forecast, FORECAST_LENGTH), swaps=frozenset(swaps))
 
 
 def _split_at_close(text: str, tag: str) -> tuple[str, str]:
