@@ -35,6 +35,8 @@ def quotations(
 
 def traffic(parent: Skill, candidate: Skill, reported: Sequence[Task]) -> Iterator[str]:
     """Refuse lines that hold the words of a log or a report: its request, reply or comments."""
+    if not reported:
+        return
     runs = [task.recorded for task in reported if task.recorded]
     said = [run.execution.output for run in runs]
     said += [one.comment for run in runs for one in run.feedback]
@@ -42,9 +44,8 @@ def traffic(parent: Skill, candidate: Skill, reported: Sequence[Task]) -> Iterat
     known = "\n".join([*parent.files.values(), *(a for task in reported for a in task.answers)])
     private = set[str]().union(*map(_private, [*said, *(t.text for t in reported)]))
     private -= _private(known)
-    for line in candidate.lines_not_in(parent) if reported else ():
-        alone = Skill.of(line)
-        if private & _private(line) or quoted(alone, reported):
+    for line in candidate.lines_not_in(parent):
+        if private & _private(line) or quoted(Skill.of(line), reported):
             yield f"This line quotes a user's request; state the general rule instead: {line}"
 
 

@@ -49,7 +49,6 @@ def split_examples(skill: Skill, part: str) -> tuple[Skill, list[Example]]:
 def add_examples(step: Step, skill: Skill, part: str, examples: Sequence[Example]) -> Skill:
     """With as many of the examples as the size cap and the host's other rules allow."""
     rules = skill.parts[part].replace(f"\n\n{AFTER_THE_ARROW}", "").rstrip()
-
     labels = _labels(step, part, examples, rules)
 
     def joined(some: Sequence[Example]) -> Skill:
@@ -136,7 +135,8 @@ def _traits(example: Example) -> list[tuple[str, str]]:
 def _labels(step: Step, part: str, examples: Sequence[Example], rules: str) -> list[str]:
     """A line with the closed set of answers, where they recur and the rules do not name them."""
     answers = {example.answer for example in examples}
-    recur = 1 < len(answers) <= len(examples) / 2
+    if not 1 < len(answers) <= len(examples) / 2:
+        return []
     # The line would rule out an answer that no example has.
     batch = usable(step, (episode.task for episode in step.episodes), step.episodes)
     answers |= {Example.of(task).answer for task in batch}
@@ -146,4 +146,4 @@ def _labels(step: Step, part: str, examples: Sequence[Example], rules: str) -> l
     labels = sorted(answers)
     short = all(len(label) <= MAX_LABEL and "\n" not in label for label in labels)
     named = all(label in rules for label in labels)
-    return [f"{LABELS}{', '.join(labels)}."] if short and recur and not named else []
+    return [f"{LABELS}{', '.join(labels)}."] if short and not named else []

@@ -55,7 +55,7 @@ class ChangeJudge:
         paired = PairedRun(context.runner, candidate.parent, candidate.skill)
         self.previous = context.step.rollouts.journal.skill(earlier[-1].skill) if earlier else None
         self.excused = False
-        broken = {pair.task for a in earlier for audit in a.audits for pair in audit.broke}
+        broken = {pair.task for attempt in earlier for pair in attempt.broke}
         own = unquoted(context.pooled(self.current), candidate.skill)
 
         # A repair that missed its mark shows soonest where the harm was.
@@ -135,7 +135,7 @@ class ChangeJudge:
             claim = claim._replace(prior=max(claim.prior, REPAIRED))
         gain = await paired.test(sample, claim)
         if gain.confidence(claim) < LIKELY and sample.mostly_passes:
-            gain = await self._without_slips(paired, gain)
+            gain = await self._lasting_changes(paired, gain)
         confidence = gain.confidence(claim)
         if earlier:  # a repair is not about the tasks that the draft before it left alone
             still = {p.task for audit in earlier[-1].audits for p in audit.pairs if not p.change}
@@ -160,7 +160,7 @@ class ChangeJudge:
             strength=f"the gain is about {min(confidence, 0.99):.0%} likely to be real",
         )
 
-    async def _without_slips(self, paired: PairedRun, gain: Comparison) -> Comparison:
+    async def _lasting_changes(self, paired: PairedRun, gain: Comparison) -> Comparison:
         """Count only the changes that come in run after run, if some fix does.
 
         Where failures are rare, a passing task stands for many, and one slip would outweigh a fix.

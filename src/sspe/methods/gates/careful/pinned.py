@@ -147,7 +147,7 @@ class FixJudge:
 
     def _likeliest_first(self, earlier: Sequence[Attempt]) -> list[Task]:
         """The guards that broke before, and then by turns the cases' nearest and one of a kind."""
-        before = {pair.task for a in earlier for audit in a.audits for pair in audit.broke}
+        before = {pair.task for attempt in earlier for pair in attempt.broke}
         guards = [task for task in self.guards if task not in self.cases]
         likeness = Likeness([*self.cases, *guards])
         near = sorted(guards, key=lambda t: -max(likeness.similarity(c, t) for c in self.cases))

@@ -48,6 +48,18 @@ def has_budget(context: Context, share: float = FOR_PROPOSALS) -> bool:
     return capped or spent < share * default_budget(step.catalog)
 
 
+def _share_for_retries(context: Context, handle: str) -> float:
+    """The more noise there is, the more slips get past the audits, and need the budget's end."""
+    noise = context.state.noise
+    if _failing_share(context, handle) > 0.5:
+        most = 1.0
+    elif not noise.reruns_differing:
+        most = IF_REPEATABLE
+    else:
+        return FOR_PROPOSALS
+    return max(most - 2 * noise.rate, FOR_PROPOSALS)
+
+
 def expected_gain(context: Context, handle: str) -> float:
     state, share = context.state, _failing_share(context, handle)
     misses: float = state.capability(handle).misses
@@ -152,10 +164,7 @@ async def open_failures(context: Context) -> Failures:
         own = state.capability(handle)
         if gains[handle] < WORTHWHILE:
             break
-        # The more noise there is, the more slips get past the audits, and need the budget's end.
-        mostly_fails = _failing_share(context, handle) > 0.5
-        share = 1 if mostly_fails else 0 if state.noise.reruns_differing else IF_REPEATABLE
-        if not has_budget(context, max(share - 2 * state.noise.rate, FOR_PROPOSALS)):
+        if not has_budget(context, _share_for_retries(context, handle)):
             continue
         waiting = set(own.failing) - set(own.declined)
         if own.misses > 1 and len(waiting) <= FEW:  # the writer has tried each of them twice

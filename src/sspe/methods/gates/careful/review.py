@@ -19,7 +19,6 @@ from sspe.methods.state import MAX_RESTORATIONS
 EVERY = 8  # changes of the skill, or as many as there are capabilities
 REVIEWED_TASKS = 48
 SLIP = Claim(prior=0.2, effect=-0.25)
-
 SLIPPED = Verdict(admitted=False, reason="it has slipped from its best", cause=Cause.HARM)
 
 
